@@ -1,0 +1,1 @@
+"""An Envoy sidecar that keeps LLM agents from burning money."""

@@ -1,0 +1,1 @@
+"""The policy file: its schema, its presets and how it is read."""
