@@ -1,0 +1,163 @@
+"""One tenant's traffic to Redis. Calls that arrive while a script runs share the next one."""
+
+import asyncio
+import time
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import msgspec
+import structlog
+
+from tokenbrake.store.connection import Client, StoreUnavailableError
+from tokenbrake.store.messages import Answer, Receipt
+from tokenbrake.store.scripts import TIMEOUT, Script, ScriptError
+
+BOOKS = ("sessions", "budgets", "rates", "statistics", "books")
+_ADMIT = Script("admit", (*BOOKS, "threads", "ladder", "graph", "verdict"))
+# Settling frees holds and must not be lost, so it runs when Redis is full too.
+_SETTLE = Script("settle", (*BOOKS, "threads"), flags="allow-oom")
+_BATCH = 64
+_RETRY_SECONDS = 0.25
+_read_answer = msgspec.msgpack.Decoder(Answer).decode
+_read_receipt = msgspec.msgpack.Decoder(Receipt).decode
+log = structlog.get_logger()
+
+
+class RedisClock:
+    """Redis's time as last heard. It runs a little behind, which errs on the safe side of a deadline."""
+
+    def __init__(self) -> None:
+        self._offset = time.time() - time.monotonic()
+
+    def now(self) -> float:
+        return time.monotonic() + self._offset
+
+    def hear(self, milliseconds: int) -> None:
+        self._offset = milliseconds / 1000 - time.monotonic()
+
+
+@dataclass(slots=True)
+class _Queued:
+    args: tuple[int, bytes, bytes, bytes, bytes]
+    receipt: asyncio.Future[Receipt | None]
+
+
+class Lane:
+    def __init__(self, client: Client, tenant: str, worker: str, clock: RedisClock) -> None:
+        self._client, self._tenant, self._worker, self._clock = client, tenant, worker, clock
+        self._admissions: list[tuple[bytes, asyncio.Future[Answer]]] = []
+        self._settlements: deque[_Queued] = deque()
+        self._admitting: asyncio.Task[None] | None = None
+        self._settling: asyncio.Task[None] | None = None
+        self._recovering: asyncio.Task[None] | None = None
+        self.fault = ""
+        """Why Redis is taken to be away; empty while it is not."""
+
+    @property
+    def backlog(self) -> int:
+        return len(self._settlements)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._admitting or self._settling or self._recovering)
+
+    def admit(self, admission: bytes) -> asyncio.Future[Answer]:
+        if self.fault:
+            raise StoreUnavailableError(self.fault)
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._admissions.append((admission, answer))
+        self._admitting = self._admitting or asyncio.create_task(self._admit_all())
+        return answer
+
+    def settle(self, args: tuple[int, bytes, bytes, bytes, bytes]) -> asyncio.Future[Receipt | None]:
+        queued = _Queued(args, asyncio.get_running_loop().create_future())
+        self._settlements.append(queued)
+        self._settling = self._settling or asyncio.create_task(self._settle_all())
+        return queued.receipt
+
+    def close(self) -> None:
+        for task in (self._admitting, self._settling, self._recovering):
+            if task:
+                task.cancel()
+
+    async def _admit_all(self) -> None:
+        while self._admissions:
+            batch, self._admissions = self._admissions[:_BATCH], self._admissions[_BATCH:]
+            try:
+                await self._admit(batch)
+            except ScriptError as error:
+                log.error("admission failed", cause=str(error))
+                _fail(batch, error)
+            except StoreUnavailableError as error:
+                self._note_fault(error)
+                _fail(batch + self._admissions, error)
+                self._admissions = []
+        self._admitting = None
+
+    async def _admit(self, batch: list[tuple[bytes, asyncio.Future[Answer]]]) -> None:
+        reply: list[Any] = []
+        # A batch that missed its deadline did nothing. It is sent again, by the clock just heard.
+        while len(reply) != 1 + 2 * len(batch):
+            deadline = int((self._clock.now() + 0.9 * TIMEOUT) * 1000)
+            reply = await _ADMIT.run(self._client, self._tenant, deadline, *(admission for admission, _ in batch))
+            self._clock.hear(reply[0])
+        for (_, waiting), packed, memo in zip(batch, reply[1::2], reply[2::2], strict=True):
+            answer = _read_answer(packed)
+            answer.memo = memo
+            if not waiting.done():
+                waiting.set_result(answer)
+
+    async def _await_recovery(self) -> None:
+        """Admissions resume once the backlog is in the books, or they would be judged against too little spend."""
+        while self.fault:
+            await asyncio.sleep(_RETRY_SECONDS)
+            try:
+                await self._admit([])
+            except StoreUnavailableError as error:
+                self._note_fault(error)
+            else:
+                if self.backlog <= _BATCH and await self._caught_up():
+                    log.info("store is back", tenant=self._tenant)
+                    self.fault = ""
+        self._recovering = None
+
+    async def _caught_up(self) -> bool:
+        if not self._settlements:
+            return True
+        done, _ = await asyncio.wait([self._settlements[-1].receipt], timeout=_RETRY_SECONDS)
+        return bool(done)
+
+    async def _settle_all(self) -> None:
+        size = _BATCH
+        while self._settlements:
+            batch = list(islice(self._settlements, size))
+            try:
+                args = (arg for queued in batch for arg in queued.args)
+                _, *receipts = await _SETTLE.run(self._client, self._tenant, self._worker, *args)
+            except ScriptError as error:
+                if len(batch) > 1:
+                    size = 1
+                    continue
+                log.error("settlement failed; its hold will lapse into an estimate", cause=str(error))
+                receipts = [b""]
+            except StoreUnavailableError as error:
+                self._note_fault(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            for packed in receipts:
+                self._settlements.popleft().receipt.set_result(_read_receipt(packed) if packed else None)
+        self._settling = None
+
+    def _note_fault(self, error: StoreUnavailableError) -> None:
+        if str(error) != self.fault:
+            log.error("store is away", tenant=self._tenant, cause=str(error))
+        self.fault = str(error)
+        self._recovering = self._recovering or asyncio.create_task(self._await_recovery())
+
+
+def _fail(admissions: list[tuple[bytes, asyncio.Future[Answer]]], error: Exception) -> None:
+    for _, waiting in admissions:
+        if not waiting.done():
+            waiting.set_exception(error)

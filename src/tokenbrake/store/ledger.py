@@ -1,0 +1,98 @@
+"""The books: admit a call, keep its hold alive, settle it."""
+
+import asyncio
+import secrets
+from itertools import count
+
+from msgspec.msgpack import encode
+
+from tokenbrake.store.connection import Client
+from tokenbrake.store.lane import BOOKS, Lane, RedisClock
+from tokenbrake.store.messages import Admission, Answer, Receipt, Settlement
+from tokenbrake.store.names import TENANTS_KEY
+from tokenbrake.store.scripts import Script, command
+
+_EXTEND = Script("extend", BOOKS, flags="allow-oom")
+_RENEW = Script("renew", BOOKS, flags="allow-oom")
+_SWEEP = Script("sweep", BOOKS, flags="allow-oom")
+_JOB = Script("job", flags="no-writes")
+_TENANT_LIFE = 400 * 86400
+
+
+class Ledger:
+    """Methods that wait for Redis raise StoreUnavailableError; `settle` never does."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.clock = RedisClock()
+        self._worker = secrets.token_hex(8)
+        self._sequence = count(1)
+        self._lanes: dict[str, Lane] = {}
+
+    @property
+    def backlog(self) -> int:
+        """Settlements that Redis has not acknowledged yet."""
+        return sum(lane.backlog for lane in self._lanes.values())
+
+    @property
+    def fault(self) -> str:
+        """Why Redis is taken to be away, for any tenant."""
+        return next((lane.fault for lane in self._lanes.values() if lane.fault), "")
+
+    def is_away(self, tenant: str) -> bool:
+        return bool(self._lane(tenant).fault)
+
+    def admit(self, tenant: str, admission: Admission) -> asyncio.Future[Answer]:
+        return self._lane(tenant).admit(encode(admission))
+
+    def settle(
+        self, tenant: str, settlement: Settlement, memo: bytes, entry: bytes, job: bytes = b""
+    ) -> asyncio.Future[Receipt | None]:
+        """Queued until Redis takes it, and applied once. The receipt is None if an earlier try had applied it."""
+        return self._lane(tenant).settle((next(self._sequence), encode(settlement), memo, entry, job))
+
+    async def extend(self, tenant: str, call: str, tokens: int) -> tuple[int, int, bool]:
+        """The output tokens added to a hold, the budget that limited them, and whether only other holds did."""
+        added, budget, busy = await _EXTEND.run(self.client, tenant, call, tokens)
+        return added, budget, bool(busy)
+
+    async def renew(self, tenant: str, leases: list[tuple[str, int, int]]) -> set[str]:
+        """Takes (call, lease, output so far). Returns the sessions that were stopped in the last minute."""
+        return {session.decode() for session in await _RENEW.run(self.client, tenant, encode(leases))}
+
+    async def find_job(self, tenant: str, name: str) -> bytes | None:
+        job: bytes | None = await _JOB.run(self.client, tenant, name)
+        return job
+
+    async def sweep(self, tenant: str) -> int:
+        """Charges the holds of dead sidecars; returns how many there were."""
+        total, more = 0, True
+        while more:
+            lapsed, more = await _SWEEP.run(self.client, tenant)
+            total += lapsed
+        return total
+
+    async def register_tenants(self) -> None:
+        """Lists the tenants that had calls lately, so that any replica can sweep and show them."""
+        seen, now = [tenant for tenant in self._lanes if tenant], self.clock.now()
+        if seen:
+            await command(self.client, "ZADD", TENANTS_KEY, *(part for tenant in seen for part in (now, tenant)))
+            await command(self.client, "ZREMRANGEBYSCORE", TENANTS_KEY, "-inf", now - _TENANT_LIFE)
+            await command(self.client, "EXPIRE", TENANTS_KEY, _TENANT_LIFE)
+        for tenant in seen:
+            if self._lanes[tenant].is_idle:
+                del self._lanes[tenant]
+
+    async def tenants(self, active_within: float = _TENANT_LIFE) -> list[str]:
+        since = self.clock.now() - active_within
+        return ["", *(name.decode() for name in await command(self.client, "ZRANGEBYSCORE", TENANTS_KEY, since, "+inf"))]
+
+    async def close(self) -> None:
+        for lane in self._lanes.values():
+            lane.close()
+        await self.client.aclose()
+
+    def _lane(self, tenant: str) -> Lane:
+        if tenant not in self._lanes:
+            self._lanes[tenant] = Lane(self.client, tenant, self._worker, self.clock)
+        return self._lanes[tenant]
