@@ -1,0 +1,31 @@
+"""`tokenbrake doctor`: proves from outside that a proxy sends its calls through the sidecar."""
+
+import re
+
+import click
+
+from tokenbrake.local.doctor import examine
+from tokenbrake.local.upstreams import Upstream
+
+
+def _header(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"([\w-]+):([ -~]*)", text.strip(), re.ASCII)
+    if not match:
+        raise ValueError("expected 'name: value'")
+    return match[1].lower(), match[2].strip()
+
+
+@click.command()
+@click.argument("urls", metavar="URL...", nargs=-1, required=True, type=Upstream.parse)
+@click.option("--header", "-H", "headers", multiple=True, type=_header, metavar="'NAME: VALUE'", help="Send this too.")
+@click.option("--megabytes", type=click.IntRange(1, 63), default=8, help="The size of the request that tests buffers.")
+def command(urls: tuple[Upstream, ...], headers: tuple[tuple[str, str], ...], megabytes: int) -> None:
+    """Check each URL, a base URL as an SDK would get it. It needs no API key and spends no tokens."""
+    failed = False
+    for proxy in urls:
+        click.echo(proxy.authority + proxy.path)
+        for finding in examine(proxy, megabytes, dict(headers)):
+            label, colour = ("ok", "green") if finding.ok else ("FAIL", "red") if finding.fatal else ("note", "yellow")
+            click.echo(f"  {click.style(label.ljust(4), fg=colour)}  {finding.text}")
+            failed |= label == "FAIL"
+    raise SystemExit(int(failed))
