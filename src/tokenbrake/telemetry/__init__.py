@@ -1,0 +1,1 @@
+"""What the sidecar tells the outside: log lines, metrics and alert messages."""
