@@ -6,8 +6,8 @@ from pydantic import Field, StringConstraints, model_validator
 
 from tokenbrake.config.units import AnyCase, Mode, PositiveCount, PositiveDuration, Section
 
-MEMORY = 48
-"""How many distinct calls a conversation's trail remembers, and so the longest cycle that is seen."""
+MEMORY = 96
+"""How many calls a conversation's trail remembers, and so the longest cycle that is seen."""
 
 Rule = Literal["progress", "resends", "max_turns", "task_timeout", "same_call", "any_two", "cycle"]
 ToolTag = Annotated[Literal["repeatable", "deterministic"], AnyCase]
@@ -20,7 +20,7 @@ def _words(*lines: str) -> tuple[str, ...]:
 
 
 class Vocabulary(Section):
-    """Whole words or phrases, in any letter case. A space also matches `_` and `-`; `*` stands for any ending."""
+    """Whole words or phrases, in any letter case. A space also matches `_` and `-`; `*` at either end leaves it open."""
 
     waiting: Words = _words(
         "running, pending, queued, in queue, waiting, in progress, processing, not ready, not yet, not finished",
@@ -29,7 +29,7 @@ class Vocabulary(Section):
     )
     """Marks a result that says a job is not done yet."""
     failed: Words = _words(
-        "error, exception, traceback, fail*, fatal, denied, declined, refused, rejected, forbidden, unauthorized",
+        "*error, *exception, traceback, fail*, fatal, denied, declined, refused, rejected, forbidden, unauthorized",
         "invalid, not found, no such, does not exist, cannot, could not, unable, unavailable, timed out",
         "错误, 失败, 异常, 拒绝, 无效, 无法, 不存在, 超时, 无权限",
     )
@@ -39,18 +39,20 @@ class Vocabulary(Section):
         "未找到, 没有找到, 找不到, 无结果, 没有结果, 暂无",
     )
     """Marks a result that says nothing was found."""
-    noise: Words = _words(
-        "request id, trace id, span id, correlation id, idempotency key, nonce, timestamp, elapsed, attempt*, retry",
-        "请求id, 请求编号, 时间戳, 耗时, 重试, 尝试",
+    busy: Words = _words(
+        "try again, retry*, rate limit*, too many requests, temporar*, unavailable, overloaded, busy, timed out",
+        "timeout, connection, 429, 502, 503, 504, 稍后, 重试, 繁忙, 限流, 超时, 暂时",
     )
-    """Labels of values that change on every call and mean nothing."""
+    """Marks a failure that may pass by itself."""
 
 
 class Progress(Section):
     enabled: bool = True
     """Stop an agent whose turns bring nothing new."""
-    repeats: Annotated[PositiveCount, Field(ge=2)] = 5
+    repeats: Annotated[PositiveCount, Field(ge=2)] = 8
     """Turns that repeat an earlier call and its result before the refusal."""
+    failures: Annotated[PositiveCount, Field(ge=2)] = 5
+    """The same, where the result is a failure that will not pass by itself."""
     attempts: Annotated[PositiveCount, Field(ge=2)] = 16
     """Differing attempts that meet the same failure, or find nothing, before the refusal."""
     waits: Annotated[PositiveCount, Field(ge=2)] = 80
@@ -113,6 +115,9 @@ class Loops(Section):
     signs: Signs = Signs()
     """The thresholds of `any_two`."""
 
+    def in_shadow(self, rule: Rule) -> bool:
+        return self.mode == "shadow" or rule in self.shadow
+
 
 def tightest(a: Loops, b: Loops) -> Loops:
     """The stricter of each key."""
@@ -122,6 +127,7 @@ def tightest(a: Loops, b: Loops) -> Loops:
         progress=Progress(
             enabled=a.progress.enabled or b.progress.enabled,
             repeats=min(a.progress.repeats, b.progress.repeats),
+            failures=min(a.progress.failures, b.progress.failures),
             attempts=min(a.progress.attempts, b.progress.attempts),
             waits=min(a.progress.waits, b.progress.waits),
         ),
