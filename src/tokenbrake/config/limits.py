@@ -113,6 +113,10 @@ class Rate(Section):
         """Rates of one kind limit the same thing."""
         return self.scope, self.unit, self.per or ""
 
+    def spell(self) -> str:
+        window = f" per {self.per}" if self.unit in ("tokens", "requests") else ""
+        return f"{self.limit:,} {self.unit.replace('_', ' ')}{window}"
+
 
 class Holds(Section):
     default_output_cap: PositiveCount = 8192

@@ -37,7 +37,9 @@ def connect(url: str, password: str | None = None) -> Client:
     del options["host"]
     options["ssl"] = options.pop("connection_class", None) is not None
     if topology == "cluster":
-        return RedisCluster(startup_nodes=[ClusterNode(*node) for node in nodes], require_full_coverage=False, **options)
+        return RedisCluster(
+            startup_nodes=[ClusterNode(*node) for node in nodes], require_full_coverage=False, **options
+        )
     return _behind_sentinel(nodes, unquote(parts.path).strip("/"), options)
 
 

@@ -64,8 +64,6 @@ class Lane:
         return not (self._admitting or self._settling or self._recovering)
 
     def admit(self, admission: bytes) -> asyncio.Future[Answer]:
-        if self.fault:
-            raise StoreUnavailableError(self.fault)
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._admissions.append((admission, answer))
         self._admitting = self._admitting or asyncio.create_task(self._admit_all())

@@ -6,7 +6,7 @@ from itertools import count
 
 from msgspec.msgpack import encode
 
-from tokenbrake.store.connection import Client
+from tokenbrake.store.connection import Client, StoreUnavailableError
 from tokenbrake.store.lane import BOOKS, Lane, RedisClock
 from tokenbrake.store.messages import Admission, Answer, Receipt, Settlement
 from tokenbrake.store.names import TENANTS_KEY
@@ -51,6 +51,17 @@ class Ledger:
         """Queued until Redis takes it, and applied once. The receipt is None if an earlier try had applied it."""
         return self._lane(tenant).settle((next(self._sequence), encode(settlement), memo, entry, job))
 
+    def release(self, tenant: str, call: str) -> None:
+        """Frees the hold, if there is one, of a call that went nowhere and is not worth a record."""
+        self._lane(tenant).settle((next(self._sequence), encode({"call": call}), b"", b"", b""))
+
+    async def is_reachable(self) -> bool:
+        try:
+            await command(self.client, "EXISTS", TENANTS_KEY)
+        except StoreUnavailableError:
+            return False
+        return not self.fault
+
     async def extend(self, tenant: str, call: str, tokens: int) -> tuple[int, int, bool]:
         """The output tokens added to a hold, the budget that limited them, and whether only other holds did."""
         added, budget, busy = await _EXTEND.run(self.client, tenant, call, tokens)
@@ -85,7 +96,10 @@ class Ledger:
 
     async def tenants(self, active_within: float = _TENANT_LIFE) -> list[str]:
         since = self.clock.now() - active_within
-        return ["", *(name.decode() for name in await command(self.client, "ZRANGEBYSCORE", TENANTS_KEY, since, "+inf"))]
+        return [
+            "",
+            *(name.decode() for name in await command(self.client, "ZRANGEBYSCORE", TENANTS_KEY, since, "+inf")),
+        ]
 
     async def close(self) -> None:
         for lane in self._lanes.values():

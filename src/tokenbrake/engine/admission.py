@@ -1,0 +1,69 @@
+"""Gets a call's room from the store, or from the outage allowance while the store is away."""
+
+import asyncio
+import random
+import time
+from functools import partial
+
+from msgspec import Struct
+
+from tokenbrake.engine import refusals
+from tokenbrake.engine.proposal import Proposal
+from tokenbrake.engine.services import Services
+from tokenbrake.model import Money, Refusal, to_money
+from tokenbrake.store.connection import StoreUnavailableError
+from tokenbrake.store.messages import Admission, Answer, Verdict
+
+_FIRST_PAUSE = 0.05
+_MAX_BACKLOG = 50_000
+
+
+class Admitted(Struct):
+    answer: Answer
+    refusal: Refusal | None = None
+    """Set when the store is away and the call cannot go without it."""
+    outage_hold: Money | None = None
+    """Set when the store is away."""
+
+
+async def admit(services: Services, proposal: Proposal) -> Admitted:
+    tenant, admission = proposal.caller.tenant, proposal.admission
+    deadline, pause = time.monotonic() + proposal.policy.holds.wait, _FIRST_PAUSE
+    while True:
+        if services.ledger.is_away(tenant):
+            return _without_store(services, proposal)
+        pending = services.ledger.admit(tenant, admission)
+        release = partial(_release, services, tenant, admission)
+        try:
+            answer = await asyncio.shield(pending)
+        except asyncio.CancelledError:
+            # The client has hung up, but the script runs all the same.
+            pending.add_done_callback(release)
+            raise
+        except StoreUnavailableError:
+            # So may a script whose reply was lost.
+            admitted = _without_store(services, proposal)
+            if admitted.refusal:
+                release(pending)
+            return admitted
+        left = deadline - time.monotonic()
+        if answer.verdict.outcome != "busy" or answer.stopped or left <= 0:
+            return Admitted(answer)
+        await asyncio.sleep(min(left, pause * random.uniform(1, 1.5)))
+        pause *= 2
+
+
+def _release(services: Services, tenant: str, admission: Admission, pending: asyncio.Future[Answer]) -> None:
+    if pending.exception() or pending.result().verdict.outcome == "held":
+        services.ledger.release(tenant, admission.call)
+
+
+def _without_store(services: Services, proposal: Proposal) -> Admitted:
+    tenant, admission, shadow = proposal.caller.tenant, proposal.admission, proposal.arrival.rules.shadow
+    refusal = None if shadow else services.outage.refused.get((tenant, admission.account.session))
+    if not refusal and services.ledger.backlog < _MAX_BACKLOG:
+        allowance = None if shadow else to_money(proposal.policy.outage.allowance_usd)
+        if granted := services.outage.admit(tenant, admission, allowance):
+            return Admitted(granted[0], outage_hold=granted[1])
+    answer = Answer(admission.account.session, admission.call, Verdict("held", 0, admission.offers[0].input, 0))
+    return Admitted(answer, refusal or refusals.STORE_AWAY, outage_hold=0)
