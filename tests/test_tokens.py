@@ -17,7 +17,7 @@ SAMPLES = {
     "english": "The agent read the report twice, found nothing new in it, and asked for the same file again. ",
     "code": 'def total(rows):\n    return sum(row["price"] * row["count"] for row in rows if row.get("paid"))\n\n',
     "json": '{"id":48213,"status":"shipped","items":[{"sku":"AB-1029","quantity":2}],"gift":false},',
-    "chinese": "智能体把同一份报告读了两遍，没有发现新的内容，于是又请求了同一个文件。预算用完以后，网关会拒绝后面的调用。",
+    "chinese": "智能体把同一份报告读了两遍，没有发现新的内容，于是又请求了同一个文件。网关拒绝了后面的调用。",
 }
 
 
@@ -48,7 +48,7 @@ def test_slicing_leaves_the_count_exact(kind, monkeypatch):
 def test_an_endless_word_is_counted_in_bounded_slices(character, monkeypatch):
     sizes, encode = [], tokens._encode
     monkeypatch.setattr(tokens, "_encode", lambda text: sizes.append(len(text)) or encode(text))
-    assert tokens.count_tokens(character * 200_000) == pytest.approx(len(encode(character * 2_000)) * 100, rel=0.05)
+    assert tokens.count_tokens(character * 200_000) == pytest.approx(len(encode(character * 20_000)) * 10, rel=0.05)
     assert max(sizes) < 40_000
 
 

@@ -12,6 +12,7 @@ MEMORY = 96
 Rule = Literal["progress", "resends", "max_turns", "task_timeout", "same_call", "any_two", "cycle"]
 ToolTag = Annotated[Literal["repeatable", "deterministic"], AnyCase]
 Words = tuple[Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)], ...]
+Allowance = Annotated[PositiveCount, Field(ge=4)]
 _Limit = TypeVar("_Limit", int, float)
 
 
@@ -24,19 +25,22 @@ class Vocabulary(Section):
 
     waiting: Words = _words(
         "running, pending, queued, in queue, waiting, in progress, processing, not ready, not yet, not finished",
-        "not done, still, starting, provisioning, building, deploying, creating, initializing, scheduled, please wait",
-        "运行中, 进行中, 处理中, 执行中, 排队, 等待, 正在, 尚未, 未完成, 请稍候",
+        "not done, not complete*, yet, still, no new, scheduled, submitted, please wait, check back, remaining, eta",
+        "运行中, 进行中, 处理中, 执行中, 排队, 等待, 正在, 尚未, 未完成, 稍候, 剩余",
+        "en curso, pendiente, en cours, en attente, läuft, ausstehend, in bearbeitung, 実行中, 待機, выполняется",
     )
     """Marks a result that says a job is not done yet."""
     failed: Words = _words(
         "*error, *exception, traceback, fail*, fatal, denied, declined, refused, rejected, forbidden, unauthorized",
-        "invalid, not found, no such, does not exist, cannot, could not, unable, unavailable, timed out",
-        "错误, 失败, 异常, 拒绝, 无效, 无法, 不存在, 超时, 无权限",
+        "invalid, not valid, not found, no such, does not exist, cannot, could not, unable, unavailable, timed out",
+        "错误, 失败, 异常, 拒绝, 无效, 无法, 不存在, 超时, 权限不足, 无权",
+        "no se pudo, denegado, erreur, échec, refusé, fehler, verweigert, erro, エラー, 失敗, 오류, 실패, ошибка",
     )
     """Marks a result that says the call did not work."""
     empty: Words = _words(
         "no result*, no match*, nothing found, 0 results, 0 matches, 0 hits",
         "未找到, 没有找到, 找不到, 无结果, 没有结果, 暂无",
+        "sin resultados, aucun résultat, keine ergebnisse, keine treffer, 見つかりません, не найдено",
     )
     """Marks a result that says nothing was found."""
     busy: Words = _words(
@@ -49,13 +53,13 @@ class Vocabulary(Section):
 class Progress(Section):
     enabled: bool = True
     """Stop an agent whose turns bring nothing new."""
-    repeats: Annotated[PositiveCount, Field(ge=2)] = 8
-    """Turns that repeat an earlier call and its result before the refusal."""
-    failures: Annotated[PositiveCount, Field(ge=2)] = 5
-    """The same, where the result is a failure that will not pass by itself."""
-    attempts: Annotated[PositiveCount, Field(ge=2)] = 16
+    repeats: Allowance = 5
+    """Repeats of a call and its result before the refusal, where it fails or the model gives reasons for it."""
+    rechecks: Allowance = 9
+    """The same for a bare repeat, a failure that may pass, or an empty result that was not always empty."""
+    attempts: Allowance = 18
     """Differing attempts that meet the same failure, or find nothing, before the refusal."""
-    waits: Annotated[PositiveCount, Field(ge=2)] = 80
+    waits: Allowance = 80
     """Polls of a job that shows no change before the refusal. `repeatable` tools get the same allowance."""
 
 
@@ -127,7 +131,7 @@ def tightest(a: Loops, b: Loops) -> Loops:
         progress=Progress(
             enabled=a.progress.enabled or b.progress.enabled,
             repeats=min(a.progress.repeats, b.progress.repeats),
-            failures=min(a.progress.failures, b.progress.failures),
+            rechecks=min(a.progress.rechecks, b.progress.rechecks),
             attempts=min(a.progress.attempts, b.progress.attempts),
             waits=min(a.progress.waits, b.progress.waits),
         ),

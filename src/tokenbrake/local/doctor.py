@@ -74,6 +74,13 @@ def examine(proxy: Upstream, megabytes: int, headers: Mapping[str, str]) -> Iter
         yield Finding(text, ok=False, fatal=False)
 
 
+def examine_blocked(target: Upstream) -> Iterator[Finding]:
+    if problem := target.connection_problem():
+        yield Finding(f"no connection gets through ({problem})")
+    else:
+        yield Finding("it takes connections, so a caller can go round the filter", ok=False)
+
+
 def _mode(key: str, found: str | None, needed: str) -> Finding:
     if found == needed:
         return Finding(f"{key} is {needed}")

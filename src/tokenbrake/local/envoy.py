@@ -1,4 +1,4 @@
-"""The whole Envoy of a local gateway: one upstream, or many providers told apart by path prefix."""
+"""The whole Envoy of a gateway: one upstream, or many providers told apart by path prefix."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from tokenbrake.local import ext_proc
 from tokenbrake.local.doctor import PROBE_PATH
 from tokenbrake.local.ext_proc import Address, Json, typed
-from tokenbrake.local.processes import LOOPBACK, LaunchError, Process
+from tokenbrake.local.processes import LaunchError, Process
 from tokenbrake.local.upstreams import Upstream, trusted_certificates
 
 Routing = Upstream | Mapping[str, Upstream]
@@ -59,8 +59,10 @@ def envoy_process(config: Json, folder: Path, binary: Path | None = None, thread
     return Process("Envoy", [binary or find_envoy(), "--config-path", file, *options], folder / "envoy.log")
 
 
-def bootstrap(port: int, routing: Routing, workers: Sequence[Address]) -> Json:
-    filters = [_lua("set-host", _SET_HOST), ext_proc.http_filter(verified_identity=False)]
+def bootstrap(
+    listen: Address, routing: Routing, workers: Sequence[Address], *, fail_open: bool = False, keep_alive: bool = True
+) -> Json:
+    filters = [_lua("set-host", _SET_HOST), ext_proc.http_filter(fail_open=fail_open, verified_identity=False)]
     if isinstance(routing, Upstream):
         routes, cluster = _single_routes(routing), _single_cluster(routing)
         filters.append({**_lua("restore-host", _RESTORE_HOST), "disabled": True})
@@ -69,13 +71,16 @@ def bootstrap(port: int, routing: Routing, workers: Sequence[Address]) -> Json:
         resolve = typed("extensions.filters.http.dynamic_forward_proxy.v3.FilterConfig", dns_cache_config=_DNS_CACHE)
         filters.append({"name": "resolve", "typed_config": resolve})
     router = typed("extensions.filters.http.router.v3.Router", suppress_envoy_headers=True, dynamic_stats=False)
+    manager = _manager(routes, [*filters, {"name": "router", "typed_config": router}])
+    if not keep_alive:
+        manager["typed_config"]["common_http_protocol_options"] = {"max_requests_per_connection": 1}
     listener = {
         "name": "gateway",
-        "address": ext_proc.envoy_address((LOOPBACK, port)),
+        "address": ext_proc.envoy_address(listen),
         # Otherwise a second gateway could bind the same port, and take half of the calls.
         "enable_reuse_port": False,
         "per_connection_buffer_limit_bytes": ext_proc.BUFFER_BYTES,
-        "filter_chains": [{"filters": [_manager(routes, [*filters, {"name": "router", "typed_config": router}])]}],
+        "filter_chains": [{"filters": [manager]}],
     }
     if len(workers) > 1:
         listener["connection_balance_config"] = {"exact_balance": {}}

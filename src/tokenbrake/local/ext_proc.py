@@ -46,11 +46,19 @@ def http_filter(*, fail_open: bool = False, verified_identity: bool = True) -> J
     return {"name": FILTER_NAME, "typed_config": config}
 
 
+def worker_addresses(listen: Address, workers: int) -> list[Address]:
+    """Where `tokenbrake serve` puts its workers."""
+    if isinstance(listen, Path):
+        return [listen] if workers == 1 else [Path(f"{listen}.{index}") for index in range(workers)]
+    return [(listen[0], listen[1] + index) for index in range(workers)]
+
+
 def sidecar_cluster(workers: Sequence[Address]) -> Json:
     """Each worker is an endpoint of its own, since Envoy spreads calls over endpoints and not within one."""
     return {
         "name": CLUSTER_NAME,
         "type": "STATIC" if isinstance(workers[0], Path) else "STRICT_DNS",
+        "dns_lookup_family": "V4_PREFERRED",
         "connect_timeout": "5s",
         "load_assignment": load_assignment(CLUSTER_NAME, workers),
         "typed_extension_protocol_options": protocol_options(explicit_http_config={"http2_protocol_options": {}}),

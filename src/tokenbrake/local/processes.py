@@ -111,8 +111,8 @@ def claim_port(port: int = 0) -> int:
         return int(probe.getsockname()[1])
 
 
-def listens(address: Path | int) -> bool:
-    """Whether a Unix socket or a loopback port takes connections."""
+def listens(address: Path | tuple[str, int]) -> bool:
+    """Whether a Unix socket or a port takes connections."""
     unix = isinstance(address, Path)
     with socket.socket(socket.AF_UNIX if unix else socket.AF_INET) as probe:
-        return probe.connect_ex(str(address) if unix else (LOOPBACK, address)) == 0
+        return probe.connect_ex(str(address) if unix else address) == 0

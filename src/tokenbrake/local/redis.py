@@ -12,6 +12,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Self
+from urllib.parse import quote
 
 from tokenbrake.local.processes import LOOPBACK, LaunchError, Process, claim_port
 
@@ -34,14 +35,19 @@ def find_redis() -> Path:
 
 
 class RedisServer:
-    """Keeps its data in `folder`, and its port and password across restarts."""
+    """Keeps its data in `folder`, and its address and password across restarts."""
 
-    def __init__(self, folder: Path, *, binary: Path | None = None, options: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, *, unix_socket: Path | None = None, binary: Path | None = None, options: Sequence[str] = ()
+    ) -> None:
         self.folder = folder.resolve()
         self.port = claim_port()
         # Loopback is open to every user of the machine, and the ledger is not theirs to edit.
         self._password = secrets.token_hex(16)
         self.url = f"redis://:{self._password}@{LOOPBACK}:{self.port}"
+        if unix_socket:
+            self.url = f"unix://:{self._password}@{quote(str(unix_socket))}"
+            options = ["--unixsocket", str(unix_socket), *options]
         self._config = self.folder / "redis.conf"
         command: list[str | Path] = [binary or find_redis(), self._config, "--dir", self.folder, *options]
         self.process = Process("Redis", command, self.folder / "redis.log")

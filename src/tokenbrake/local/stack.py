@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 from tokenbrake.local import doctor
 from tokenbrake.local.envoy import Routing, bootstrap, envoy_process
-from tokenbrake.local.ext_proc import Json
+from tokenbrake.local.ext_proc import Address, Json, worker_addresses
 from tokenbrake.local.processes import LOOPBACK, LaunchError, Process, claim_port, listens
 from tokenbrake.local.redis import RedisServer
 from tokenbrake.local.upstreams import Upstream
@@ -51,7 +51,7 @@ class Settings:
 class Sidecar:
     process: Process
     admin_url: str
-    sockets: list[Path]
+    sockets: list[Address]
 
     def start(self) -> None:
         self.process.start()
@@ -71,11 +71,13 @@ class Stack:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        port = claim_port(settings.port)
-        self.url = f"http://{LOOPBACK}:{port}"
+        self._address = (LOOPBACK, claim_port(settings.port))
+        self.url = f"http://{LOOPBACK}:{self._address[1]}"
         self._scratch = tempfile.TemporaryDirectory(prefix="tokenbrake-")
         self.folder = Path(self._scratch.name)
-        self.redis = None if settings.redis_url else RedisServer(settings.data_dir or self.folder / "data")
+        self.redis: RedisServer | None = None
+        if not settings.redis_url:
+            self.redis = RedisServer(settings.data_dir or self.folder / "data", unix_socket=self.folder / "redis")
 
         env = {**os.environ, "TMPDIR": str(self.folder), **settings.env}
         self.token = env.get("TOKENBRAKE_ADMIN_TOKEN") or secrets.token_urlsafe(24)
@@ -87,7 +89,7 @@ class Stack:
         self.admin_url = self.sidecars[0].admin_url
 
         workers = [socket for sidecar in self.sidecars for socket in sidecar.sockets]
-        config = bootstrap(port, settings.routing, workers)
+        config = bootstrap(self._address, settings.routing, workers)
         if settings.edit_envoy:
             settings.edit_envoy(config)
         self.envoy = envoy_process(config, self.folder, settings.envoy, threads=settings.workers)
@@ -115,7 +117,7 @@ class Stack:
             for sidecar in self.sidecars:
                 sidecar.wait_until_listening()
             self.envoy.start()
-            self.envoy.wait_until(lambda: listens(Upstream.parse(self.url).port))
+            self.envoy.wait_until(lambda: listens(self._address))
             if wait_for_calls:
                 self._wait_for_calls()
         except BaseException:
@@ -166,10 +168,7 @@ class Stack:
         if settings.policy:
             command += ["--config", str(settings.policy)]
         log = None if settings.show_log else socket.with_suffix(".log")
-        numbered = [socket.with_suffix(f".{worker}") for worker in range(settings.workers)]
-        return Sidecar(
-            Process("the sidecar", command, log, env), f"http://{admin}", numbered if numbered[1:] else [socket]
-        )
+        return Sidecar(Process("the sidecar", command, log, env), f"http://{admin}", worker_addresses(socket, settings.workers))
 
     def _wait_for_calls(self) -> None:
         redis_deadline = time.monotonic() + _REDIS_PATIENCE_SECONDS

@@ -40,6 +40,10 @@ class Upstream:
             parts.scheme == "https", parts.hostname, parts.port or default_port, authority, parts.path.rstrip("/")
         )
 
+    @property
+    def url(self) -> str:
+        return f"{'https' if self.tls else 'http'}://{self.authority}{self.path}"
+
     def connection_problem(self) -> str | None:
         """Connects, and sends no request."""
         try:

@@ -52,7 +52,7 @@ _LAPSED = _counter("lapsed_holds", "Holds of dead sidecars that were charged as 
 _RELOADS = _counter("policy_reloads", "Reloads of the policy file.", "result")
 ALERTS = _counter("alerts", "Alerts raised.", "severity", "kind")
 ALERT_DELIVERIES = _counter("alert_deliveries", "Tries to send a message to a receiver.", "result")
-ALERTS_DROPPED = _counter("alerts_dropped", "Alerts lost to a full queue, or undelivered after every retry.")
+ALERTS_DROPPED = _counter("alerts_dropped", "Alerts lost because too many were waiting for Redis.")
 LOG_LINES_DROPPED = _counter("log_lines_dropped", "Log lines lost because stdout was not read in time.")
 
 _TURNS = _histogram(

@@ -32,3 +32,6 @@ degrade:
     mistral-medium*: mistral-small-latest
     grok-3*: grok-3-mini
     grok-4*: grok-4-fast
+alerts:
+  stopped_session: p1
+  signs: {turns: 15, growth_turns: 3, repeat_rate: 30%}

@@ -7,42 +7,56 @@ from msgspec import Struct
 
 from tokenbrake.model import ToolCall
 from tokenbrake.policy.loops.marks import Mark, mark
-from tokenbrake.policy.loops.noise import NOISE_KEY
+from tokenbrake.policy.loops.noise import quiet, without_stray_ids
 
 _LONGEST_NAME = 128
 _LONGEST_PARSED = 16_384
+_LONGEST_CLEANED = 300
 _MOST_VALUES = 64
-_PAUSE = re.compile(r"(?<![a-z])(?:sleep|wait|poll|watch)(?![a-z])|等待")
+_NONCE = re.compile(r"nonce|idempotency|cache.?bust|(?:attempt|retry)(?:.?(?:count|number|no))?$|^_$")
+_LIKELY_NOISE = re.compile(r"(?:req(?:uest)?|trace|correlation).?id|timestamp|timeout|^(?:ts?|now)$")
+_NAMES_A_THING = re.compile(r"(?:ids?|path|file|name|sha|commit)$")
 _POSITION = re.compile(r"page|offset|cursor|skip|start|limit|max|top|size|query|search|keyword|term|^[qkn]$")
 _IDENTIFIER = re.compile(r"[!-~]{1,200}")
+_HAS_DIGIT = re.compile(r"\d")
+_PAUSES = re.compile(r"(?<![a-z])(?:sleep|wait|poll|watch)(?![a-z]{2})|等待")
+_SEARCHES = re.compile(r"search|find|look.?up|retriev|(?<![a-z])(?:grep|list|read)(?![a-z])|搜索|查找|检索")
 
 
 class Call(Struct, frozen=True, array_like=True):
     name: str
     key: Mark
     """The same for calls that ask the same thing."""
+    outline: Mark
+    """The same for calls that differ only in what is probably noise, such as a timestamp or a random word."""
     subject: Mark
-    """The ids and paths that the call is about, as opposed to its free text."""
+    """The ids and paths that the call is about, as opposed to its free text and its place in a list."""
     link: Mark
     """The id that its result will bear."""
     pauses: bool
+    searches: bool
 
 
 def read_call(call: ToolCall) -> Call:
+    name = call.name[:_LONGEST_NAME].encode(errors="replace").decode()
     values = _values(call.arguments)
-    salt = mark(call.name)
-    subject = [text for name, text in values if _IDENTIFIER.fullmatch(text) and not _POSITION.search(name)]
+    salt = mark(name)
+    key = mark("\0".join([f"{label}={text}" for label, text in values]), salt)
+    outline = _outline(values) if len(call.arguments) <= _LONGEST_CLEANED else ""
+    subject = [text for label, text in values if _IDENTIFIER.fullmatch(text) and not _POSITION.search(label)]
     return Call(
-        name=call.name[:_LONGEST_NAME].encode(errors="replace").decode(),
-        key=mark("\0".join(f"{name}={text}" for name, text in values), salt),
+        name=name,
+        key=key,
+        outline=mark(outline, salt) if outline else key,
         subject=mark("\0".join(subject), salt),
         link=mark(call.id),
-        pauses=_PAUSE.search(f"{call.name[:_LONGEST_NAME]} {call.arguments[:60]}".lower()) is not None,
+        pauses=_PAUSES.search(" ".join([name, *[text[:24] for _, text in values[:2]]]).lower()) is not None,
+        searches=_SEARCHES.search(name.lower()) is not None,
     )
 
 
 def _values(arguments: str) -> list[tuple[str, str]]:
-    """Each argument's name and value, in a fixed order, without those that are noise."""
+    """Each argument's label and value, in a fixed order, without nonces."""
     if len(arguments) > _LONGEST_PARSED:
         return [("", arguments)]
     values: list[tuple[str, str]] = []
@@ -50,16 +64,29 @@ def _values(arguments: str) -> list[tuple[str, str]]:
         _flatten("", msgspec.json.decode(arguments), values)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return [("", arguments.strip())]
-    return values
+    # A call's only argument is its point, whatever its label.
+    return [value for value in values if not _NONCE.search(value[0])] or values
 
 
-def _flatten(path: str, value: object, values: list[tuple[str, str]]) -> None:
+def _flatten(label: str, value: object, values: list[tuple[str, str]]) -> None:
     if isinstance(value, dict) and len(value) + len(values) <= _MOST_VALUES:
         for name in sorted(value):
-            # A call's only argument is its point, whatever it is named.
-            if len(value) == 1 or not NOISE_KEY.fullmatch(name.lower()):
-                _flatten(f"{path}.{name}".lower().removeprefix("."), value[name], values)
+            if isinstance(value[name], dict):
+                values.append((name.lower(), ""))
+            _flatten(name.lower(), value[name], values)
     elif isinstance(value, str):
-        values.append((path, value.strip()))
+        values.append((label, value.strip()))
     elif value is not None:
-        values.append((path, msgspec.json.encode(value, order="sorted").decode()))
+        values.append((label, msgspec.json.encode(value, order="sorted").decode()))
+
+
+def _outline(values: list[tuple[str, str]]) -> str:
+    kept = []
+    for label, text in values:
+        if _LIKELY_NOISE.search(label):
+            continue
+        if _HAS_DIGIT.search(text) and not _NAMES_A_THING.search(label):
+            # A time on its own is a real argument; one inside a sentence or a command is more often a clock.
+            text = without_stray_ids(quiet(text.lower()) if text.count(" ") > 1 else text.lower())
+        kept.append(text)
+    return "\0".join(kept).strip("\0")

@@ -1,48 +1,45 @@
-"""Folds a conversation's turns into its trail."""
+"""Folds a conversation's turns into its trail, and decides where each task starts."""
 
 from collections.abc import Sequence
 
 from tokenbrake.config.loops import Loops
-from tokenbrake.model import Action, ToolCall, ToolResult, Turn
-from tokenbrake.policy.loops import progress
-from tokenbrake.policy.loops.calls import Call, read_call
-from tokenbrake.policy.loops.marks import Mark, joined, mark, remember
-from tokenbrake.policy.loops.noise import quiet, wording
+from tokenbrake.model import Action, ToolResult, Turn
+from tokenbrake.policy.loops import progress, talk
+from tokenbrake.policy.loops.marks import MARK_SIZE, latest, mark
 from tokenbrake.policy.loops.results import Result
-from tokenbrake.policy.loops.steps import Step, is_observation, results_of, steps, typed_part, written_calls
-from tokenbrake.policy.loops.trail import Reply, Task, Trail
+from tokenbrake.policy.loops.steps import Reply, Step, read_reply, results_of, steps, text_of
+from tokenbrake.policy.loops.trail import Task, Trail
 from tokenbrake.policy.loops.verdict import judge
 
-_MOST_CALLS = 16
 _PROMPTS_KEPT = 9
-_LONGEST_CLEANED = 600
+_SAYINGS_KEPT = 150
 
 
 def advance(trail: Trail, turns: Sequence[Turn], rules: Loops, now: float) -> None:
-    """Fold in a whole history, or what has been added to it from the last reply on."""
+    """Fold in a whole history, or its end from the last reply on."""
     trail.task.started = trail.task.started or now
-    history = list(steps(turns))
+    history = steps(turns)
     for step in history:
-        text = "\n".join([turn.text for turn in step.answer if turn.text])
-        reply = _read_reply(step.reply, is_observation(text)) if step.reply else trail.pending
+        text = text_of(step.answer)
+        reply = read_reply(step.reply) if step.reply else trail.pending
         if reply is None:
-            trail.said = remember(trail.said, mark(text.strip().lower()))
+            _note_said(trail, mark(text))
             _start_task(trail, now)
-        elif step is history[0] and reply.identity == trail.open_step:
-            _retry(trail, text, now)
-        else:
+            continue
+        if step is not history[0] or not _is_folded_already(trail, reply, text, now):
             _fold(trail, reply, step, text, rules, now)
-            if step is not history[-1] and text and _was_lifted(trail, reply, text, rules, now):
-                _start_task(trail, now)
-    if history and reply:
-        trail.open_step = reply.identity
-        trail.open_text = (len(text), mark(text), _wording(text))
+        if step is history[-1]:
+            trail.last_step, trail.answer = reply.identity, b""
+            trail.last_text = (len(text), mark(text), talk.phrasing(text)) if text else (0, mark(""), b"")
+        elif text and not reply.written and judge(trail, rules, now).action == Action.REFUSE:
+            # The history goes on past a refusal, so words beside these results may be what lifted it.
+            _lift_if_human(trail, text, now)
 
 
 def note_reply(trail: Trail, reply: Turn, input_tokens: int, chained: bool) -> None:
     """Record a successful reply. `chained` says that the next request may leave it out."""
-    trail.open_step = b""
-    trail.pending = _read_reply([reply], observed=False) if chained else None
+    trail.answer = mark(reply.text)
+    trail.pending = read_reply([reply]) if chained else None
     if input_tokens > 0:
         trail.prompts = (*trail.prompts, input_tokens)[-_PROMPTS_KEPT:]
 
@@ -52,78 +49,56 @@ def _start_task(trail: Trail, now: float) -> None:
     trail.prompts = ()
 
 
-def _read_reply(turns: Sequence[Turn], observed: bool) -> Reply:
-    text = "\n".join([turn.text for turn in turns if turn.text])
-    asked = [call for turn in turns for call in turn.calls]
-    written = not asked
-    if written:
-        asked = written_calls(text) or ([ToolCall("", text)] if observed else [])
-    if len(asked) > _MOST_CALLS:
-        rest = asked[_MOST_CALLS - 1 :]
-        asked[_MOST_CALLS - 1 :] = [ToolCall(rest[0].name, "\0".join(call.name + call.arguments for call in rest))]
-    calls = tuple(read_call(call) for call in asked)
-    identity = mark(text, b"".join([call.key + call.link for call in calls]))
-    return Reply(identity, b"" if calls else _saying(text, b"model"), calls, written)
+def _note_said(trail: Trail, marks: bytes) -> None:
+    trail.said = latest(trail.said + marks, _SAYINGS_KEPT)
+
+
+def _is_folded_already(trail: Trail, reply: Reply, text: str, now: float) -> bool:
+    """Whether the request ends in the same step as the one before. If so, only what a person added matters."""
+    if reply.identity != trail.last_step:
+        return False
+    length, digest, phrasing = trail.last_text
+    if not trail.answer:
+        if text and talk.phrasing(text) != phrasing:
+            _lift_if_human(trail, text[length:] if mark(text[:length]) == digest else text, now)
+        return True
+    # The model has said something else since, so this reply is a fixed example and the text is the next input.
+    is_example = reply.written and trail.answer != reply.text and mark(text) != digest and talk.typed_part(text)
+    if is_example:
+        _start_task(trail, now)
+    return bool(is_example)
+
+
+def _lift_if_human(trail: Trail, text: str, now: float) -> None:
+    """A scaffold's note with another number in it is no new human message."""
+    typed = talk.typed_part(text)
+    exact, phrasing = mark(typed), talk.phrasing(typed)
+    if typed and exact not in trail.said and phrasing not in trail.said:
+        _note_said(trail, exact + phrasing)
+        _start_task(trail, now)
 
 
 def _fold(trail: Trail, reply: Reply, step: Step, text: str, rules: Loops, now: float) -> None:
     task = trail.task
     task.turns += 1
-    task.latest = reply.calls
-    if reply.calls:
-        results = _paired(reply.calls, results_of(step.answer, reply.written))
-        progress.observe_calls(task, reply.calls, [Result(result, rules.vocabulary) for result in results], rules)
+    if reply.calls and not (reply.written and talk.sounds_personal(text)):
+        task.latest = reply.calls
+        results = [Result(result, rules.vocabulary) for result in results_of(step, reply.calls, reply.written)]
+        progress.observe_calls(task, reply, results, rules)
         return
+    task.latest, task.unchanged = (), 0
     media = b"".join([b"%d" % turn.media_digest for turn in step.answer if turn.media_digest])
-    typed = typed_part(text)
-    heard = _saying(typed or text, media)
-    is_new, says_new = heard not in trail.said, reply.saying not in trail.said
-    trail.said = remember(trail.said, reply.saying * says_new + heard * is_new)
-    if is_new and (typed or media):
+    typed = talk.typed_part(text)
+    heard = mark(typed or text, media)
+    # Inputs that get a one-word answer, as from a classifier, may differ in nothing but a time or an id.
+    if reply.reasoned:
+        heard += talk.saying(typed or text, media)
+    hears_new = heard[:MARK_SIZE] not in trail.said and heard[-MARK_SIZE:] not in trail.said
+    says_new = reply.saying not in trail.said
+    _note_said(trail, reply.saying + heard)
+    if reply.parting and reply.parting + talk.parting(text) > 2:
+        progress.observe_goodbyes(task, rules)
+    elif hears_new and (typed or media):
         _start_task(trail, now)
     else:
-        progress.observe_talk(task, is_new, says_new, Result(ToolResult(text), rules.vocabulary), rules)
-
-
-def _paired(calls: Sequence[Call], results: list[ToolResult]) -> list[ToolResult]:
-    """One result for each call: by id where ids tell them apart, else in order, with any surplus in the last."""
-    order = {call.link: position for position, call in enumerate(calls)}
-    if len(order) == len(calls) > 1:
-        results.sort(key=lambda result: order.get(mark(result.call_id), len(calls)))
-    last = len(calls) - 1
-    if len(results) > len(calls):
-        results[last:] = [ToolResult("\n".join(result.text for result in results[last:]))]
-    return results + [ToolResult("")] * (len(calls) - len(results))
-
-
-def _retry(trail: Trail, text: str, now: float) -> None:
-    """The step was folded in before and got no reply. Only what a person has added to it matters."""
-    length, digest, earlier_wording = trail.open_text
-    if _wording(text) == earlier_wording:
-        return
-    if _hear(trail, text[length:] if mark(text[:length]) == digest else text):
-        _start_task(trail, now)
-
-
-def _was_lifted(trail: Trail, reply: Reply, text: str, rules: Loops, now: float) -> bool:
-    """A history that goes on past a refusal, with new words beside the results, shows a person lifting it."""
-    return not reply.written and judge(trail, rules, now).action == Action.REFUSE and _hear(trail, text)
-
-
-def _hear(trail: Trail, text: str) -> bool:
-    """Whether this is a new human message. A scaffold's note with another number in it is not."""
-    typed = typed_part(text)
-    heard = _saying(typed, b"") + _wording(typed)
-    is_new = bool(typed) and heard[:4] not in trail.said and heard[4:] not in trail.said
-    if is_new:
-        trail.said = remember(trail.said, heard)
-    return is_new
-
-
-def _saying(text: str, salt: bytes) -> Mark:
-    text = text.strip().lower()
-    return mark(quiet(text) if len(text) <= _LONGEST_CLEANED else text, salt)
-
-
-def _wording(text: str) -> Mark:
-    return joined(wording(text[-_LONGEST_CLEANED:].lower())) if text else b""
+        progress.observe_talk(task, reply, hears_new, says_new, Result(ToolResult(text), rules.vocabulary), rules)

@@ -3,8 +3,9 @@
 import re
 
 from tokenbrake.model import Action, Decision
-from tokenbrake.policy.loops.steps import SIGNATURE
 
+REFUSAL_OPENING = "tokenbrake stopped this agent"
+"""By this, a scaffold that hands a refusal back to its model is not taken for a person."""
 _UNSAFE = re.compile(r"[^\w.-]")
 _LONGEST_NAME = 48
 _HUMAN_OR_OPERATOR = "Send a new message with other instructions, or ask an operator to resume the session."
@@ -21,13 +22,13 @@ def tool(name: str) -> str:
 
 def nudge(reason: str, what: str) -> Decision:
     advice = "Doing it again will not help. Take a different approach, or stop and tell the user what is in the way."
-    return Decision(Action.NUDGE, reason, f"[{SIGNATURE}] You may be in a loop: {what}. {advice}")
+    return Decision(Action.NUDGE, reason, f"[tokenbrake] You may be in a loop: {what}. {advice}")
 
 
 def wrap_up(reason: str, what: str) -> Decision:
     advice = "Call no more tools. Tell the user what is done, what is not, and what is in the way."
-    return Decision(Action.WRAP_UP, reason, f"[{SIGNATURE}] This is your last turn: {what}. {advice}")
+    return Decision(Action.WRAP_UP, reason, f"[tokenbrake] This is your last turn: {what}. {advice}")
 
 
 def refuse(reason: str, what: str, way_out: str = _HUMAN_OR_OPERATOR) -> Decision:
-    return Decision(Action.REFUSE, reason, f"{SIGNATURE} stopped this agent: {what}. {way_out}")
+    return Decision(Action.REFUSE, reason, f"{REFUSAL_OPENING}: {what}. {way_out}")

@@ -1,4 +1,4 @@
-"""Reads a tool's result: what kind of outcome it reports, and hashes of it at three levels of detail."""
+"""Reads a tool's result: what kind of outcome it reports, and hashes of it at several levels of detail."""
 
 import re
 from enum import Enum, auto
@@ -12,17 +12,16 @@ from tokenbrake.policy.loops.noise import quiet, without_stray_ids, wording, wor
 _EDGE = 200
 """Results say how they went at their start or their end."""
 _CLEANED_EDGE = 4096
-_QUOTED = re.compile(
-    r"(?<![\w{\[,:])(?<![:,] )(?:'[^'\n]{1,120}'|\"[^\"\n]{1,120}\")(?!:)|“[^”]{1,120}”|「[^」]{1,120}」"
-)
-_NOTHING = re.compile(r"\W{0,2}(?:\[\]|\{\})\W{0,2}|\{[^\[\]]{1,100}\[\s?\][^\[\]]{0,160}\}")
-_NONE_FOUND = re.compile(rb" no (?:\w+ ){1,3}found ")
+_QUOTED = re.compile(r"(?<=[\w:] )(?<![\"']: )(?:'[^'\n]{1,120}'|\\?\"[^\"\n]{1,120}\")|“[^”]{1,120}”|「[^」]{1,120}」")
+_NOTHING = re.compile(r"\[\]|\{\}|null|\{[^\[\]]{1,100}\[\s?\][^\[\]]{0,160}\}")
+_NONE_FOUND = re.compile(rb" no (?:\w+ ){1,3}(?:found|match\w*) ")
 _NEGATED = re.compile(rb" (?:no|0|without) (?:error|fail)\w*|(?:error|fail)\w* (?:null|none|false|0)(?= )")
-_STATE = re.compile(rb"(?:status|state|phase|\xe7\x8a\xb6\xe6\x80\x81)\S{0,20}(?: \S+){1,2} ")
-_GAUGE = re.compile(
-    r"\d ?[%％]|\d ?(?:/|of) ?\d|\d (?:failed|passed|errors|failures|remaining|left)|剩余|通过|percent|progress"
+_STATE = re.compile(r"(?:status|state|phase|状态)\W{1,6}(\w[\w -]{0,20})")
+_UNDER_WAY = re.compile(
+    r"(?:^|(?:status|state|phase)\W{1,6})(?!nothing|missing|warning|string)[a-z]{3,16}ing\b|\w中(?!\w)|(?<![\d.])\d\d?(?:\.\d+)? ?%"
 )
-_NUMBER = re.compile(r"\d{1,18}", re.ASCII)
+_GAUGE = re.compile(r"\d ?[%％]|\d ?(?:/|of) ?\d|\d (?:failed|passed|errors|failures)|remaining|left|percent|progress|剩余|通过|进度")
+_NUMBER = re.compile(r"[0-9]{1,18}")
 
 
 class Outcome(Enum):
@@ -35,7 +34,7 @@ class Outcome(Enum):
 
 
 class Result:
-    """Each property is worked out when first asked for: a new result of a new call needs few of them."""
+    """Most properties are worked out when first asked for: a new result of a new call needs few of them."""
 
     def __init__(self, result: ToolResult, vocabulary: Vocabulary) -> None:
         self._text = text = result.text.strip()
@@ -43,10 +42,13 @@ class Result:
         self._vocabulary = vocabulary
         self.is_short = len(text) <= 2 * _EDGE
         self._edges = (text if self.is_short else f"{text[:_EDGE]}\n{text[-_EDGE:]}").lower()
+        spelled = wording(self._edges)
+        self.has_words = bool(spelled)
         self.exact = mark(text)
-        self._wording = wording(self._edges)
-        self.gist = joined(self._wording)
+        self.gist = joined(spelled)
         """The same for results that start and end in the same words, whatever their numbers."""
+        self.complaint = joined(wording(_QUOTED.sub("", self._edges))) if self.is_short else self.gist
+        """The same for failures that differ only in the input that they quote back."""
 
     @cached_property
     def _cleaned(self) -> str:
@@ -54,21 +56,16 @@ class Result:
         if len(text) <= 2 * _CLEANED_EDGE:
             return without_stray_ids(quiet(text.lower()))
         middle = mark(text[_CLEANED_EDGE:-_CLEANED_EDGE]).hex()
-        return quiet(f"{text[:_CLEANED_EDGE]}\n{text[-_CLEANED_EDGE:]}".lower()) + middle
+        return middle + quiet(f"{text[:_CLEANED_EDGE]}\n{text[-_CLEANED_EDGE:]}".lower())
 
     @cached_property
     def content(self) -> Mark:
         """The same for results that differ only in noise."""
         return mark(self._cleaned)
 
-    @cached_property
-    def complaint(self) -> Mark:
-        """The same for failures that differ only in the input that they quote back."""
-        return joined(wording(_QUOTED.sub("", self._edges)))
-
     def count(self, less: int = 0) -> Mark:
         """The wording and the sum of the numbers: `count(1)` equals the last `count()` when a counter has ticked."""
-        return mark(str(sum(map(int, _NUMBER.findall(self._cleaned))) - less), self.gist)
+        return mark(str(sum(map(int, _NUMBER.findall(self._cleaned[-2 * _EDGE :]))) - less), self.gist)
 
     @property
     def has_gauge(self) -> bool:
@@ -76,18 +73,20 @@ class Result:
         return _GAUGE.search(self._cleaned[-_EDGE:]) is not None
 
     @property
-    def has_words(self) -> bool:
-        return bool(self._wording)
+    def failed(self) -> bool:
+        return self.outcome in (Outcome.FAILED, Outcome.BUSY)
 
     @cached_property
     def outcome(self) -> Outcome:
         waiting, busy, empty, failed = _phrases(self._vocabulary)
         text = words(self._edges)
-        if self.is_short and (_mentions(text, empty) or _NONE_FOUND.search(text)) and not _mentions(text, waiting):
-            return Outcome.EMPTY
+        # A long result may mention anything in passing, so only its status field can say that it is waiting.
+        waits = _mentions(text if self.is_short else words(" ".join(_STATE.findall(self._edges))), waiting)
+        if self.is_short and (_mentions(text, empty) or _NONE_FOUND.search(text)):
+            return Outcome.WAITING if waits else Outcome.EMPTY
         if self._is_error or (_mentions(text, failed) and _mentions(_NEGATED.sub(b" ", text), failed)):
-            return Outcome.BUSY if self.is_short and _mentions(text, busy + waiting) else Outcome.FAILED
-        if _mentions(text if self.is_short else b" ".join(_STATE.findall(text)), waiting):
+            return Outcome.BUSY if waits or (self.is_short and _mentions(text, busy)) else Outcome.FAILED
+        if waits or (self.is_short and _UNDER_WAY.search(self._edges)):
             return Outcome.WAITING
         return Outcome.EMPTY if _NOTHING.fullmatch(self._text) else Outcome.DONE
 

@@ -1,106 +1,89 @@
-"""Groups turns into steps, and tells actions and observations from talk where a scaffold has no tool API."""
+"""Groups turns into steps: one reply, and what the client sent back."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from tokenbrake.model import ToolCall, ToolResult, Turn
+from tokenbrake.policy.loops import talk
+from tokenbrake.policy.loops.calls import Call, read_call
+from tokenbrake.policy.loops.marks import Mark, mark
 
-_LONGEST_READ = 32_768
-_FENCE = re.compile(r"^```(.*)$", re.MULTILINE)
-_LABELLED_ACTION = re.compile(r"^\W{0,3}(?:action|行动|动作)\W{0,3}[:：]", re.MULTILINE | re.IGNORECASE)
-_CLOSING_TAG = re.compile(r"</([\w:-]{1,40})>$")
-_OPENING_TAG = re.compile(r"<([A-Za-z][\w:-]{0,39})(?: [^<>]{0,200})?>")
-_OBSERVATION = re.compile(
-    r"\s{0,9}(?:\[?(?:observation|(?:tool|command|code|execution|function)[ _](?:output|result|response)s?|exit ?code"
-    r"|观察(?:结果)?|执行结果|工具(?:结果|输出))\]?[:：]|\[[^\n]{1,200}\] result:)",
-    re.IGNORECASE,
-)
-_REMINDER = re.compile(r"\W{0,3}(?:system|reminder|系统|提醒)[\w ]{0,12}[:：\]】]", re.IGNORECASE)
-_MOST_TAGS = 32
-SIGNATURE = "tokenbrake"
-"""Starts every refusal, so that a scaffold that hands one back to its model is not taken for a person."""
+_MOST_CALLS = 16
+_SHORTEST_REASON = 20
+_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 
 
 class Step(Struct):
-    """One reply, and what the client sent back."""
-
     reply: list[Turn]
     answer: list[Turn]
 
 
-def steps(turns: Sequence[Turn]) -> Iterator[Step]:
+class Reply(Struct, frozen=True, array_like=True):
+    """One reply of the model, as hashes."""
+
+    text: Mark
+    identity: Mark
+    calls: tuple[Call, ...]
+    reasoned: bool
+    """It has at least a sentence besides its calls."""
+    written: bool = False
+    """It used no tool API, so any calls were read from its text."""
+    saying: Mark = b""
+    parting: int = 0
+
+
+def steps(turns: Sequence[Turn]) -> list[Step]:
+    """A reply that nothing follows is a prefill, and no step."""
+    found = []
     step = Step([], [])
     for turn in turns:
         if turn.role == "user":
+            if not step.answer:
+                found.append(step)
             step.answer.append(turn)
         elif turn.role == "assistant":
             if step.answer:
-                yield step
                 step = Step([], [])
             step.reply.append(turn)
-    if step.answer:
-        yield step
+    return found
 
 
-def written_calls(text: str) -> list[ToolCall]:
-    """The actions that a reply ends in: fenced blocks, an `Action:` line, or an XML element."""
-    text = text[-_LONGEST_READ:].rstrip()
-    if text.endswith("```") and (blocks := _closing_blocks(text)):
-        return blocks
-    if (tag := _CLOSING_TAG.search(text[-44:])) and (start := text.rfind(f"<{tag[1]}")) >= 0:
-        return [ToolCall(tag[1], text[start:])]
-    if action := _LABELLED_ACTION.search(text):
-        name = re.match(r"\W*([\w.-]*)", text[action.end() :])
-        return [ToolCall(name[1] if name else "", text[action.end() :])]
-    return []
+def text_of(turns: Sequence[Turn]) -> str:
+    return "\n".join([turn.text for turn in turns if turn.text])
 
 
-def _closing_blocks(text: str) -> list[ToolCall]:
-    fences = list(_FENCE.finditer(text))
-    blocks: list[ToolCall] = []
-    end = len(text)
-    while len(fences) >= 2 and not text[fences[-1].end() : end].strip():
-        closing, opening = fences.pop(), fences.pop()
-        blocks.append(ToolCall(opening[1].strip(), text[opening.end() : closing.start()]))
-        end = opening.start()
-    return blocks[::-1]
+def read_reply(turns: Sequence[Turn]) -> Reply:
+    reasons = text = text_of(turns)
+    asked = [call for turn in turns for call in turn.calls]
+    written = not asked
+    if written:
+        reasons, asked = talk.written_calls(text)
+    if len(asked) > _MOST_CALLS:
+        rest = asked[_MOST_CALLS - 1 :]
+        asked[_MOST_CALLS - 1 :] = [ToolCall(rest[0].name, "\0".join(call.name + call.arguments for call in rest))]
+    calls = tuple([read_call(call) for call in asked])
+    digest = mark(text)
+    identity = digest + mark("", b"".join([call.key + call.link for call in calls]))
+    reasoned = len(reasons.strip()) >= _SHORTEST_REASON
+    if not written:
+        return Reply(digest, identity, calls, reasoned)
+    return Reply(digest, identity, calls, reasoned, True, talk.saying(text, b"model"), talk.parting(text))
 
 
-def is_observation(text: str) -> bool:
-    return _OBSERVATION.match(text) is not None
-
-
-def results_of(answer: Sequence[Turn], written: bool) -> list[ToolResult]:
-    """A step's results. For written actions they are the user's text. A screenshot is part of its result."""
-    results = [result for turn in answer for result in turn.results]
+def results_of(step: Step, calls: Sequence[Call], written: bool) -> list[ToolResult]:
+    """One result for each call: by id where ids tell them apart, else in order, with any surplus in the last."""
+    results = [result for turn in step.answer for result in turn.results]
     if written and not results:
-        results = [ToolResult(_unlabelled(turn.text)) for turn in answer]
-    media = "".join(str(turn.media_digest) for turn in answer if turn.media_digest)
-    if media and results:
-        # Spelled in letters, because a number might be taken for noise.
-        picture = media.translate(str.maketrans("0123456789", "ghijklmnop"))
-        results[-1] = ToolResult(f"{results[-1].text} {picture}", results[-1].call_id, results[-1].is_error)
+        results = [ToolResult(talk.unlabelled(turn.text)) for turn in step.answer]
+        results[len(calls) :] = [result for result in results[len(calls) :] if talk.typed_part(result.text)]
+    elif len(order := {call.link: position for position, call in enumerate(calls)}) == len(calls) > 1:
+        results.sort(key=lambda result: order.get(mark(result.call_id), len(calls)))
+    results += [ToolResult("")] * (len(calls) - len(results))
+    # A screenshot is part of the result. It is spelled in letters, because a number might be taken for noise.
+    pictures = [str(turn.media_digest).translate(_AS_LETTERS) for turn in step.answer if turn.media_digest]
+    last = len(calls) - 1
+    if pictures or len(results) > len(calls):
+        text = "\n".join([result.text for result in results[last:]] + pictures)
+        results[last:] = [ToolResult(text, is_error=results[last].is_error)]
     return results
-
-
-def _unlabelled(text: str) -> str:
-    label = _OBSERVATION.match(text)
-    return text[label.end() :] if label else text
-
-
-def typed_part(text: str) -> str:
-    """What a person may have typed: user text that is no observation, reminder, or block between tags."""
-    kept = []
-    position = 0
-    for _ in range(_MOST_TAGS):
-        tag = _OPENING_TAG.search(text, position)
-        end = text.find(f"</{tag[1]}>", tag.end()) if tag else -1
-        if tag is None or end < 0:
-            break
-        is_quote = "user" in tag[1] or "feedback" in tag[1]
-        kept.append(text[position : end if is_quote else tag.start()])
-        position = end + len(tag[1]) + 3
-    typed = ("".join(kept) + text[position:]).strip()
-    return "" if is_observation(typed) or _REMINDER.match(typed) or f"{SIGNATURE} stopped" in typed else typed

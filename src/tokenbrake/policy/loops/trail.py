@@ -6,34 +6,30 @@ from msgspec import Struct, field
 
 from tokenbrake.policy.loops.calls import Call
 from tokenbrake.policy.loops.marks import latest, split
+from tokenbrake.policy.loops.steps import Reply
 
+NUDGE_AT = 0.5
 _RECENT_CALLS = 20
 
 
-class Reply(Struct, frozen=True, array_like=True):
-    """One reply of the model, as hashes."""
-
-    identity: bytes = b""
-    saying: bytes = b""
-    calls: tuple[Call, ...] = ()
-    written: bool = False
-    """The calls were read from its text."""
-
-
 class Task(Struct, array_like=True):
-    """Everything that a new human message wipes. Each `bytes` is a list of hashes, one for each recent call."""
+    """Everything that a new human message wipes. Each `bytes` is a list of hashes, newest last."""
 
     started: float = 0
     turns: int = 0
+    latest: tuple[Call, ...] = ()
+    """The calls of the latest turn."""
     calls: bytes = b""
     subjects: bytes = b""
-    exact: bytes = b""
-    contents: bytes = b""
-    gists: bytes = b""
     results: bytes = b""
     counts: bytes = b""
+    exact: bytes = b""
+    """This and the next three pair each call with its result, at falling levels of detail."""
+    contents: bytes = b""
+    gists: bytes = b""
+    outlines: bytes = b""
     stale_calls: int = 0
-    """Calls since the last one that brought something new."""
+    """Calls made from the latest news on."""
     unchanged: int = 0
     """Turns in a row whose results had all been seen before."""
     waiting: int = 0
@@ -41,14 +37,15 @@ class Task(Struct, array_like=True):
     stall: float = 0
     """The share of the allowance that is used up."""
     last_stall: float = 0
+    deferred: float = 0
+    run: int = 0
+    """Turns in a row without news."""
     strikes: int = 0
     """Turns in a row with the allowance used up."""
     onset: int = 0
     """The turn at which the stall began."""
     pattern: str = ""
     tool: str = ""
-    latest: tuple[Call, ...] = ()
-    """The calls of the latest turn."""
 
 
 class Trail(Struct, array_like=True):
@@ -59,10 +56,12 @@ class Trail(Struct, array_like=True):
     """The latest prompt sizes, in tokens."""
     pending: Reply | None = None
     """The latest reply, where the next request may leave it out."""
-    open_step: bytes = b""
-    """The reply that was folded in last, until a further one is noted: a request that ends in it again is a retry."""
-    open_text: tuple[int, bytes, bytes] = (0, b"", b"")
-    """The length, hash and wording of the user text that followed it."""
+    last_step: bytes = b""
+    """The reply that the latest request ended in, by which a retry is known."""
+    last_text: tuple[int, bytes, bytes] = (0, b"", b"")
+    """The length, hash and phrasing of the user text that followed that reply."""
+    answer: bytes = b""
+    """A hash of the model's answer to that request; empty if it got none."""
 
 
 class Signals(Struct, frozen=True):
@@ -90,7 +89,7 @@ def signals(trail: Trail) -> Signals:
     return Signals(
         turns=task.turns,
         repeat_rate=1 - len(set(calls)) / len(calls) if calls else 0.0,
-        looping_for=task.turns - task.onset + 1 if task.stall >= 0.5 else 0,
+        looping_for=task.turns - task.onset + 1 if task.stall >= NUDGE_AT else 0,
         ratios=tuple(after / before for before, after in pairwise(trail.prompts)),
     )
 

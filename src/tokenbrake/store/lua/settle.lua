@@ -51,7 +51,15 @@ local function claim_job(name)
   return true
 end
 
+local function release(op)
+  local hold = find(key.hold(op.call))
+  local paced, requests = close_hold(op)
+  if hold then add_to_rates(hold.account, { tokens = -paced, requests = -requests }) end
+  return ''
+end
+
 local function settle(op, memo, entry, job)
+  if not op.account then return release(op) end
   if op.job and job == '' and not claim_job(op.job) then return '' end
   local account = op.account
   if op.lookup then

@@ -33,3 +33,12 @@ end
 function key.rate(scope, id, unit, window)
   return prefix .. 'rate:' .. scope .. ':' .. id .. ':' .. unit .. ':' .. window
 end
+
+key.audit = prefix .. 'audit' -- list: what operators did, newest first
+
+-- Alerts of every tenant live in the default tenant's slot, so that a storm across tenants is one digest.
+function key.alerts(severity) return prefix .. 'alerts:' .. severity end
+function key.history(session) return prefix .. 'history:' .. session end
+function key.said(subject) return prefix .. 'said:' .. subject end
+function key.outbox(receiver) return prefix .. 'outbox:' .. receiver end
+function key.pace(receiver) return prefix .. 'pace:' .. receiver end

@@ -1,0 +1,63 @@
+{{- define "tokenbrake.podDefaults" -}}
+automountServiceAccountToken: false
+# Kubernetes would set TOKENBRAKE_REDIS_PORT and the like, from the names of the Services.
+enableServiceLinks: false
+securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "tokenbrake.restricted" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* What every container of the tokenbrake image has. */}}
+{{- define "tokenbrake.container" -}}
+{{- $repository := required "image.repository is required: build and push the image as docs/install.md shows" .Values.image.repository -}}
+image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{- toYaml .Values.resources | nindent 2 }}
+{{ include "tokenbrake.restricted" . }}
+{{- end }}
+
+{{/*
+Two init containers: one writes a gateway's config, and the other is the Envoy that runs it until the pod's
+main container has ended. Takes the root context and the options of `tokenbrake envoy-config`.
+*/}}
+{{- define "tokenbrake.envoyContainers" -}}
+- name: envoy-config
+  {{- include "tokenbrake.container" .root | nindent 2 }}
+  args: {{ concat (list "envoy-config" "--output=/run/tokenbrake/envoy.yaml") .options | toJson }}
+  env:
+    # Both images keep their certificate authorities here.
+    - {name: SSL_CERT_FILE, value: /etc/ssl/certs/ca-certificates.crt}
+    {{- with .env }}{{ toYaml . | nindent 4 }}{{ end }}
+  volumeMounts:
+    - {name: run, mountPath: /run/tokenbrake}
+- name: envoy
+  image: {{ .root.Values.samePod.image | quote }}
+  restartPolicy: Always
+  args: [--config-path, /run/tokenbrake/envoy.yaml, --concurrency, "1", --disable-hot-restart, --log-level, warn]
+  ports:
+    - {name: http, containerPort: 8080}
+  startupProbe:
+    tcpSocket: {port: 8080}
+    periodSeconds: 1
+    failureThreshold: 60
+  readinessProbe:
+    tcpSocket: {port: 8080}
+  resources: {{- toYaml .root.Values.samePod.resources | nindent 4 }}
+  {{- include "tokenbrake.restricted" . | nindent 2 }}
+  volumeMounts:
+    - {name: run, mountPath: /run/tokenbrake}
+{{- end }}
