@@ -13,7 +13,8 @@ def usage_of(ticket: Ticket, meter: Meter | None, output: OutputCount | None) ->
     reported = meter.usage if meter else None
     if meter and reported and meter.usage_is_final:
         return reported, False
-    seen = output.so_far() if output else 0
+    # A reply that shows nothing has still generated its stop token.
+    seen = max(output.so_far() if output else 0, bool(meter and meter.finished and ticket.held_output))
     # Thinking is billed though it is not shown, up to the cap.
     generated = max(seen, min(seen + ticket.hidden_output, ticket.held_output))
     if reported is None:

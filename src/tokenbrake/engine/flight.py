@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from tokenbrake.engine.jobs import park
 from tokenbrake.engine.opening import note_spent_budget
 from tokenbrake.engine.output import OutputCount
 from tokenbrake.engine.proposal import Arrival
-from tokenbrake.formats.base import Meter
+from tokenbrake.formats.meter import Meter, MeterFactory
 from tokenbrake.model import Action, Refusal, Usage
 from tokenbrake.report import Ending
 from tokenbrake.store.connection import StoreUnavailableError
@@ -33,7 +33,7 @@ class Flight:
         self,
         closing: Closing,
         arrival: Arrival,
-        make_meter: Callable[[Mapping[str, str]], Meter],
+        make_meter: MeterFactory,
         standing: Headers,
         decided: Headers,
         abort: Callable[[Respond], None],

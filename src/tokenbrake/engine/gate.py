@@ -77,7 +77,7 @@ async def open_exchange(
         waits_for_body = has_body and modes[0] == "BUFFERED"
         return UNCHANGED if waits_for_body else await probe.on_request_body(b""), probe
 
-    found, signed = route(headers.get(":method", ""), path), signed_headers(headers)
+    found, signed = route("POST" if has_body else headers.get(":method", ""), path), signed_headers(headers)
     ours = tuple(name for name in headers if name in OWN_HEADERS or name.startswith("x-tokenbrake-"))
     removed = tuple(name for name in ours if name not in signed) if signed else ours
     refusal = _objection(services, headers, found, has_body, modes)

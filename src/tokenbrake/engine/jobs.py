@@ -1,4 +1,4 @@
-"""Background jobs: the call that starts one is parked with its hold, and the first fetch that shows usage settles it."""
+"""Background jobs: the call that starts one is parked with its hold, until a fetch shows its usage."""
 
 import asyncio
 from contextlib import suppress
@@ -14,7 +14,7 @@ from tokenbrake.engine.proposal import Arrival
 from tokenbrake.engine.services import Services
 from tokenbrake.engine.ticket import Ticket
 from tokenbrake.formats.base import Meter
-from tokenbrake.formats.routes import fetch_meter
+from tokenbrake.formats.openai_responses import ResponsesMeter
 from tokenbrake.model import Usage
 from tokenbrake.policy.identity import tenant_of
 from tokenbrake.policy.links import job_name
@@ -56,7 +56,7 @@ class Fetch:
 
     async def on_response_headers(self, headers: dict[str, str], last: bool) -> Proceed:
         if headers[":status"] == "200":
-            self._meter = fetch_meter(headers)
+            self._meter = ResponsesMeter(headers)
         return UNCHANGED
 
     async def on_response_body(self, chunk: bytes, last: bool) -> Proceed:

@@ -48,7 +48,7 @@ def make_offer(request: Request, price: ModelPrice, tokens: int, holds: Holds, e
         input=estimate,
         allowance=holds.server_tool_tokens if request.server_tools else 0,
         fees=price.request_fee + (price.tool_fee * _HELD_TOOL_USES if request.server_tools else 0),
-        tiers=price.hold_rates(request.writes_cache, request.service_tier),
+        tiers=price.hold_rates(price.caches_on_request and request.writes_cache, request.service_tier),
         choices=min(max(request.choices, 1), _MOST_CHOICES),
         worst_cap=price.max_output,
         modest_cap=max(modest_cap, lowest_cap),

@@ -56,7 +56,7 @@ class Proposal:
         account, self.budgets = open_account(self.policy, self.caller, call, self.position.request, self.now)
         ladder = self._ladder(services)
         self.options = self._options(bool(ladder))
-        rules_in_shadow = (ref.shadow for ref in (*account.budgets, *account.rates))
+        rules_in_shadow = [ref.shadow for ref in account.budgets] + [ref.shadow for ref in account.rates]
         self.admission = Admission(
             call=call,
             account=account,

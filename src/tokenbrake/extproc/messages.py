@@ -13,7 +13,7 @@ _ATTRIBUTES = "envoy.filters.http.ext_proc"
 _JWT_METADATA = "envoy.filters.http.jwt_authn"
 _BODY_MODES = {number: name for name, number in pb.ProcessingMode.BodySendMode.items()}
 _PHASES = [field.name for field in pb.ProcessingRequest.DESCRIPTOR.oneofs_by_name["request"].fields]
-_CONTINUE = {phase: pb.ProcessingResponse(**{phase: {}}).SerializeToString() for phase in _PHASES}  # type: ignore[arg-type]
+_CONTINUE = {phase: pb.ProcessingResponse(**{phase: {}}).SerializeToString() for phase in _PHASES}
 RESET = pb.ProcessingResponse(
     immediate_response={"status": {"code": 429}, "details": "tokenbrake_cut"}
 ).SerializeToString()

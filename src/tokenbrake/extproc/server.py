@@ -42,7 +42,9 @@ class Server:
         self._health = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         # With no serialisers, messages come and go as bytes, so that common replies are built only once.
-        handlers = {"Process": grpc.stream_stream_rpc_method_handler(self._process)}
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            "Process": grpc.stream_stream_rpc_method_handler(self._process)
+        }
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
         try:
             if tls:

@@ -14,6 +14,11 @@ _UNBILLED_KEYS = frozenset({"signature", "encrypted_index", "cache_control", "id
 _ENCRYPTED_TEXT_KEYS = ("encrypted_content", "encrypted_stdout")
 # Charged against the room for every piece, so that empty ones cannot pile up.
 _PIECE_COST = 4
+_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant", "model": "assistant"}
+
+
+def role_of(message: json.Object) -> Role:
+    return _ROLES.get(json.as_text(message.get("role")).lower(), "user")
 
 
 class Call(Struct):
@@ -78,6 +83,7 @@ class Draft:
         """Arguments are an object or text; more text may follow through `add_arguments`."""
         is_object = arguments is not None and type(arguments) is not str
         call = Call(self._fit(json.as_text(name)), self._fit(json.as_text(call_id)), [], by_provider, is_object)
+        self.output.append(call.name)
         if self._room > 0:
             self._calls.append(call)
         if arguments != {}:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from msgspec import Raw
 
 from tokenbrake.model import Turn
+from tokenbrake.wire import json
 
 _MAY_BE_SYSTEM = re.compile(rb'"(?:system|developer)"')
 
@@ -54,6 +55,23 @@ class HistoryEdits:
                     return None
                 item = changed
         return item
+
+
+def with_blocks(item: Raw, change: Callable[[list[Any]], list[Any]]) -> Raw:
+    """A message with its content blocks changed. Those that `change` keeps are written back as they came."""
+    message = json.members(item)
+    content = message.get("content", Raw(b"[]"))
+    blocks = json.elements(content) if bytes(content)[:1] == b"[" else [{"type": "text", "text": content}]
+    changed = change(blocks)
+    return item if changed == blocks else json.to_raw({**message, "content": changed})
+
+
+def add_user_block(history: list[Raw], block: json.Object) -> None:
+    """For formats whose roles must alternate."""
+    if history and json.text_member(json.members(history[-1]), "role") == "user":
+        history[-1] = with_blocks(history[-1], lambda blocks: [*blocks, block])
+    else:
+        history.append(json.to_raw({"role": "user", "content": [block]}))
 
 
 def contains(item: Any, pattern: re.Pattern[bytes]) -> bool:

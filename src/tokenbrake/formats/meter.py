@@ -1,8 +1,8 @@
 """The part of metering that no format changes: decode, frame, forward."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeAlias
 
 import msgspec
 
@@ -65,7 +65,7 @@ class Meter(ABC):
         content_type = headers.get("content-type", "").lower()
         self._is_sse = "text/event-stream" in content_type
         self.is_stream = self._is_sse or "amazon.eventstream" in content_type or streams_json
-        self._draft = Draft("assistant", MAX_TURN_CHARS)
+        self.draft = Draft("assistant", MAX_TURN_CHARS)
         if encoding := headers.get("content-encoding"):
             self._expect_encoding(encoding)
 
@@ -83,7 +83,7 @@ class Meter(ABC):
     @property
     def signed(self) -> bool:
         """The reply holds thinking whose signature covers the history before it."""
-        return self._draft.signed
+        return self.draft.signed
 
     def feed(self, chunk: bytes, last: bool) -> bytes | None:
         """The bytes to forward, or None for the chunk as it came. A stream is forwarded in whole events."""
@@ -96,8 +96,8 @@ class Meter(ABC):
 
     def take_output(self) -> str:
         """Text, reasoning and tool arguments generated since the last take."""
-        text = "".join(self._draft.output)
-        self._draft.output.clear()
+        text = "".join(self.draft.output)
+        self.draft.output.clear()
         if type(self._framer) is not WholeBody:
             return text
         # The body may never end. It is looked into only when it has doubled, which keeps the work linear.
@@ -110,7 +110,7 @@ class Meter(ABC):
 
     def turn(self) -> Turn:
         """The reply as `Request.read` would see it in the next request."""
-        return self._draft.turn()
+        return self.draft.turn()
 
     def cut(self, refusal: Refusal) -> bytes:
         """Bytes that follow what `feed` has forwarded and make the format's SDK raise the refusal's message."""
@@ -120,7 +120,7 @@ class Meter(ABC):
         return b"\n\n" * inside_event + self._error_event(refusal)
 
     @abstractmethod
-    def _read(self, event: Object, name: str) -> bool | None:
+    def read_event(self, event: Object, name: str) -> bool | None:
         """Take in a stream event or a whole reply. True keeps the event from the client."""
 
     @abstractmethod
@@ -176,7 +176,12 @@ class Meter(ABC):
         return forward if self.is_stream else b""
 
     def _pass_on(self, frame: Frame) -> bytes:
-        return b"" if frame.payload and self._read_payload(frame.payload, frame.name) else frame.raw
+        if not frame.payload:
+            return frame.raw
+        is_hidden = self._read_payload(frame.payload, frame.name)
+        if not self.is_stream:
+            self._finish()
+        return b"" if is_hidden else frame.raw
 
     def _read_payload(self, payload: bytes, name: str) -> bool | None:
         try:
@@ -185,7 +190,7 @@ class Meter(ABC):
             event = json.load_or_none(payload)
         try:
             if type(event) is dict:
-                return self._read(event, name)
+                return self.read_event(event, name)
         except RecursionError:
             pass
         self._salvage(payload, name)
@@ -197,11 +202,14 @@ class Meter(ABC):
             return
         fields = salvage_fields(payload)
         if fields.get("usage") or fields.get("usageMetadata"):
-            self._read(fields, name)
+            self.read_event(fields, name)
             if self.is_stream:
                 return
         self.model = self.model or label(fields.get("model"))
         text = salvage_text(payload)
         if not text and not self.is_stream and not payload.startswith(b"{"):
             text = payload[:MAX_TURN_CHARS].decode(errors="replace")
-        self._draft.output.append(text)
+        self.draft.output.append(text)
+
+
+MeterFactory: TypeAlias = Callable[[Mapping[str, str]], Meter]

@@ -58,4 +58,6 @@ class ModelInPath:
             return path
         before, after = found.string[: found.start("model")], found.string[found.end("model") :]
         _, mark, query = path.partition("?")
-        return quote(before, _PATH_CHARACTERS) + quote(model, self._safe) + quote(after, _PATH_CHARACTERS) + mark + query
+        return (
+            quote(before, _PATH_CHARACTERS) + quote(model, self._safe) + quote(after, _PATH_CHARACTERS) + mark + query
+        )

@@ -1,7 +1,7 @@
 """The part of reading and editing a request that no format changes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -10,7 +10,9 @@ from msgspec import Raw
 from tokenbrake.config.degrade import ModelTarget
 from tokenbrake.formats.draft import Draft
 from tokenbrake.formats.history import HistoryEdits
-from tokenbrake.formats.meter import Meter
+from tokenbrake.formats.meter import MeterFactory
+from tokenbrake.formats.paths import ModelInPath
+from tokenbrake.formats.tools import described
 from tokenbrake.model import Turn
 from tokenbrake.wire import json
 from tokenbrake.wire.document import Document, Path, malformed, too_large
@@ -48,6 +50,7 @@ class Request(ABC):
     items: Sequence[Raw]
     """The history, one unparsed entry each."""
     has_tools = False
+    tools_off_rewrites_history = False
     service_tier = ""
     previous_response_id = ""
     conversation_id = ""
@@ -55,6 +58,7 @@ class Request(ABC):
     """A session id that a known client put in the body."""
 
     _history_key = "messages"
+    _model_in_path: ClassVar[ModelInPath | None] = None
     _preamble_paths: ClassVar[tuple[Path, ...]] = ()
     _cap_paths: tuple[Path, ...] = ()
     """Every field that may hold the output cap. The first is written when the client used none."""
@@ -72,6 +76,8 @@ class Request(ABC):
         self.items = self._split_history(document.find(self._history_key))
         if len(self.items) > MAX_HISTORY_ITEMS:
             raise too_large(f"the limit is {MAX_HISTORY_ITEMS:,} entries in a history")
+        self.model = identifier(self._path_model() or document.fields.get("model"))
+        self.has_tools = bool(self._tools)
         self._read_settings(document.fields)
         self.output_cap = self._read_cap()
 
@@ -136,9 +142,10 @@ class Request(ABC):
             return value
         return json.dumps(value) if type(value) in (int, float, bool) else None
 
+    @property
     @abstractmethod
-    def meter(self, headers: Mapping[str, str]) -> Meter:
-        """A meter for the reply with these headers."""
+    def meter(self) -> MeterFactory:
+        """Makes the meter from the reply's headers. It does not keep the request alive."""
 
     def ask_for_usage(self) -> None:  # noqa: B027 - most formats always report it
         """Have a stream report its usage, where it must be asked to; the meter then hides the extra event."""
@@ -170,10 +177,9 @@ class Request(ABC):
 
     def describe_tools(self, names: Collection[str], sentence: str) -> None:
         """Append a sentence to the descriptions of these tools."""
-        tools = json.elements(self._document.find(*self._tools_path))
-        described = [_described(tool, names, sentence) for tool in tools]
-        if described != tools:
-            self._document.set(self._tools_path, described)
+        tools = [described(tool, names, sentence) for tool in self._tools]
+        if tools != self._tools:
+            self._document.set(self._tools_path, tools)
 
     def can_switch_model(self) -> bool:
         return bool(self.model)
@@ -186,8 +192,7 @@ class Request(ABC):
         for old, new in target.rename.items():
             self._rename(old.split("."), new.split("."))
         self._suit_model()
-        for name in target.drop:
-            document.pop(*name.split("."))
+        self._drop(*target.drop)
         for name, highest in target.clamp.items():
             if json.as_number(document.get(*name.split("."))) > highest:
                 document.set(name.split("."), highest)
@@ -214,6 +219,11 @@ class Request(ABC):
 
     def append_user_text(self, history: list[Raw], text: str) -> None:
         history.append(json.to_raw({"role": "user", "content": text}))
+
+    @property
+    def _tools(self) -> list[Any]:
+        tools = self._document.find(*self._tools_path)
+        return [tools] if type(tools) is dict else json.elements(tools)
 
     @cached_property
     def _edits(self) -> HistoryEdits:
@@ -249,8 +259,18 @@ class Request(ABC):
     def _turn_tools_off(self) -> None:
         self._document.set(("tool_choice",), "none")
 
+    def _path_model(self) -> str:
+        return self._model_in_path.read(self.path) if self._model_in_path else ""
+
     def _name_model(self, model: str) -> None:
-        self._document.set(("model",), model)
+        if not self._path_model() or "model" in self._document.fields:
+            self._document.set(("model",), model)
+        if self._model_in_path:
+            self.path = self._model_in_path.replace(self.path, model)
+
+    def _drop(self, *names: str) -> None:
+        for name in names:
+            self._document.pop(*name.split("."))
 
     def _suit_model(self) -> None:  # noqa: B027 - not every format knows of anything
         """Remove what `self.model` is known to reject."""
@@ -279,25 +299,3 @@ class Request(ABC):
         for path in self._budget_paths:
             if cap and json.as_count(self._document.get(*path)) >= cap > MIN_THINKING_BUDGET:
                 self._document.set(path, max(MIN_THINKING_BUDGET, cap * 3 // 4))
-
-
-def _described(tool: Any, names: Collection[str], sentence: str) -> Any:
-    """A tool is declared at the top of its entry, or under one of a few keys."""
-    entry = json.members(tool)
-    for key in ("function", "custom", "toolSpec"):
-        if key in entry:
-            inner = _described(entry[key], names, sentence)
-            return tool if inner is entry[key] else {**entry, key: inner}
-    for key in ("functionDeclarations", "function_declarations", "tools"):
-        if declared := json.elements(entry.get(key)):
-            inner = [_described(each, names, sentence) for each in declared]
-            return tool if inner == declared else {**entry, key: inner}
-    kind, name, description = (_text_of(entry, key) for key in ("type", "name", "description"))
-    # A tool that the provider defines takes no description.
-    if name not in names or kind not in ("", "function", "custom"):
-        return tool
-    return {**entry, "description": f"{description} {sentence}".lstrip()}
-
-
-def _text_of(entry: Object, key: str) -> str:
-    return json.as_text(json.load_or_none(json.encode(entry.get(key))))

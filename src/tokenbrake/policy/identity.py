@@ -151,7 +151,7 @@ def _parent_session(headers: Mapping[str, str]) -> str:
     if parent := headers.get("x-parent-session-id"):
         return parent
     # Codex names a root session after its thread, and some versions give each subagent a session of its own.
-    own_session = "x-session-id" not in headers and headers.get("session-id", headers.get("session_id"))
+    own_session = "" if "x-session-id" in headers else headers.get("session-id", headers.get("session_id", ""))
     has_own_session = own_session and own_session == headers.get("thread-id", own_session)
     return headers.get("x-codex-parent-thread-id", "") if has_own_session else ""
 

@@ -45,7 +45,7 @@ def _fence(tenant: str) -> tuple[str, str]:
 async def command(client: Client, *args: bytes | str | float) -> Any:
     try:
         async with asyncio.timeout(TIMEOUT):
-            return await client.execute_command(*args)  # type: ignore[no-untyped-call,arg-type]
+            return await client.execute_command(*args)
     except NoScriptError:
         raise
     except TimeoutError:

@@ -132,6 +132,11 @@ def elements(value: Any) -> list[Any]:
         return []
 
 
+def text_member(holder: Object, key: str) -> str:
+    """A string from an object that `members` opened."""
+    return as_text(load_or_none(encode(holder.get(key))))
+
+
 def as_object(value: Any) -> Object:
     return value if type(value) is dict else {}
 

@@ -1,0 +1,41 @@
+"""Tool declarations, read and edited without parsing their schemas."""
+
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from tokenbrake.wire import json
+
+
+class _Typed(Struct):
+    type: str = ""
+
+
+_decode_type = msgspec.json.Decoder(_Typed).decode
+
+
+def tool_type(tool: Any) -> str:
+    try:
+        return _decode_type(tool if type(tool) is Raw else json.encode(tool)).type
+    except json.UNREADABLE:
+        return ""
+
+
+def described(tool: Any, names: Collection[str], sentence: str) -> Any:
+    """A tool is declared at the top of its entry, or under one of a few keys."""
+    entry = json.members(tool)
+    for key in ("function", "custom", "toolSpec"):
+        if key in entry:
+            inner = described(entry[key], names, sentence)
+            return tool if inner is entry[key] else {**entry, key: inner}
+    for key in ("functionDeclarations", "function_declarations", "tools"):
+        if declared := json.elements(entry.get(key)):
+            inner = [described(each, names, sentence) for each in declared]
+            return tool if inner == declared else {**entry, key: inner}
+    kind, name, description = (json.text_member(entry, key) for key in ("type", "name", "description"))
+    # A tool that the provider defines takes no description.
+    if name not in names or kind not in ("", "function", "custom"):
+        return tool
+    return {**entry, "description": f"{description} {sentence}".lstrip()}
