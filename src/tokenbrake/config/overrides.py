@@ -10,7 +10,7 @@ from tokenbrake.config.limits import Budget, Rate
 from tokenbrake.config.loops import Loops, tightest
 from tokenbrake.config.units import AnyCase, Section
 
-Limit = TypeVar("Limit", Budget, Rate)
+Limit = TypeVar("Limit", bound=Budget | Rate)
 
 
 def _patterns(value: object) -> object:

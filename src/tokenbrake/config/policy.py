@@ -18,7 +18,7 @@ from tokenbrake.config.units import AnyCase, Mode, Section
 
 class Upstream(Section):
     ask_for_usage: bool | None = None
-    """Whether to add `stream_options.include_usage` to Chat streams; by default, unless the host is known not to need it."""
+    """Whether to add `stream_options.include_usage` to Chat streams. By default, unless the host needs none."""
     provider: str | None = None
     """The genai-prices provider whose prices apply, for a host that does not tell."""
 

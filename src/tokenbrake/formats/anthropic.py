@@ -22,9 +22,8 @@ from tokenbrake.wire.document import Document
 from tokenbrake.wire.json import Object, as_count, as_object, as_text, objects
 from tokenbrake.wire.sse import write_event
 
-_PATH = re.compile(
-    r"(?<!/threads)/[^/]*/messages$|^/messages$|/anthropic/models/(?!count-tokens:).+:(stream)?rawpredict$"
-)
+_PATH = re.compile(r"/messages$|/anthropic/models/(?!count-tokens:).+:(stream)?rawpredict$")
+_THREAD_PATH = re.compile(r"/threads/[^/]+/messages$")
 _SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "advisor", "tool_search", "mcp_toolset")
 _THINKING = ("thinking", "redacted_thinking")
 _MAY_THINK = re.compile(rb'thinking"')
@@ -189,7 +188,8 @@ class Messages(Format):
     name = "anthropic"
 
     def meters(self, path: str) -> bool:
-        return _PATH.search(path) is not None
+        # OpenAI's Assistants API has messages too.
+        return _PATH.search(path) is not None and not _THREAD_PATH.search(path)
 
     def path_for(self, document: Document) -> str | None:
         fields = document.fields

@@ -22,9 +22,7 @@ from tokenbrake.wire.sse import write_event
 _PATH = re.compile(r"/completions$|/publishers/mistralai/models/[^/]+:(stream)?rawpredict$")
 _UNASKED_HOSTS = ("mistral.ai", "deepseek.com", "cerebras.ai", "perplexity.ai", "groq.com")
 # Mistral's own platform names, which reject the option wherever they are resold.
-_UNASKED_MODELS = re.compile(
-    r"(?:mistral|ministral|magistral|codestral|devstral|pixtral|voxtral)[\w-]*-(?:latest|\d{4})"
-)
+_UNASKED_MODELS = re.compile(r"(?:mis|minis|magis|codes|devs|pix|vox)tral[\w-]*-(?:latest|\d{4})")
 _SEARCHING_MODELS = re.compile(r"-search|sonar|groq/compound|:online$")
 _OLD_AZURE_VERSION = re.compile(r"api-version=(?:2023|2024-0[1-8])")
 
@@ -122,7 +120,7 @@ class ChatMeter(Meter):
 
 
 class ChatRequest(OpenAIRequest):
-    _preamble_paths = (("tools",), ("functions",), ("response_format",), ("documents",), ("prediction",))
+    _preamble_paths = tuple((key,) for key in ("tools", "functions", "response_format", "documents", "prediction"))
     _cap_paths: tuple[Path, ...] = (("max_completion_tokens",), ("max_tokens",))
     _budget_paths = (("thinking", "budget_tokens"), ("reasoning", "max_tokens"))
     _effort_path = ("reasoning_effort",)
