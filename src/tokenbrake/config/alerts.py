@@ -39,7 +39,7 @@ Receivers = Annotated[
 
 
 class Notify(Section):
-    """Apprise URLs for each severity. `${NAME}` stands for an environment variable, which keeps secrets out of the file."""
+    """Apprise URLs for each severity. `${NAME}` stands for an environment variable, to keep secrets out of the file."""
 
     p1: Receivers = ()
     """Someone should wake up."""

@@ -5,14 +5,14 @@ import re
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
-from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from tokenbrake.model import Action, Money, to_usd
 from tokenbrake.report import CallReport
 
 MOST_AGENTS = 100
 MOST_MODEL_AGENT_PAIRS = 500
-_AGENT_NAME = re.compile(r"[\w.@/-]{1,48}")
+_AGENT_NAME = re.compile(r"[\w./-]{1,48}")
 # A name with an id in it would use up the labels and tell nothing.
 _HAS_AN_ID = re.compile(r"[0-9a-fA-F]{8}|\d{5}")
 
@@ -97,6 +97,7 @@ _BACKLOG = _total("settlement_backlog", "Settlements that Redis has not acknowle
 _OUTAGE_SPEND = _total("outage_spend_usd", "US dollars spent during the current outage of Redis.")
 _STORE_UP = _worst("store_up", "1 while Redis takes admissions from every worker.")
 _VOCABULARY = _worst("vocabulary_loaded", "1 when tokens are counted, 0 when they are estimated from bytes.")
+_POLICY_CURRENT = _worst("policy_current", "0 while the policy file is invalid and an older policy applies.")
 _MEMORY_USED = _latest("store_memory_used_bytes", "Memory in use on the fullest Redis primary.")
 _MEMORY_LIMIT = _latest("store_memory_limit_bytes", "That primary's maxmemory; 0 without one.")
 
@@ -104,6 +105,7 @@ for _result in ("ok", "failed"):
     # increase() cannot see the first rise of a series that did not exist before it.
     _RELOADS.labels(_result)
     ALERT_DELIVERIES.labels(_result)
+_POLICY_CURRENT.set(1)
 
 _agents: set[str] = set()
 _pairs: set[tuple[str, str]] = set()
@@ -177,6 +179,7 @@ def count_lapsed(n: int) -> None:
 
 def count_reload(ok: bool) -> None:
     _RELOADS.labels("ok" if ok else "failed").inc()
+    _POLICY_CURRENT.set(ok)
 
 
 def set_worker_state(in_flight: int, backlog: int, store_up: bool, outage_spend: Money, vocabulary: bool) -> None:
@@ -190,11 +193,6 @@ def set_worker_state(in_flight: int, backlog: int, store_up: bool, outage_spend:
 def set_store_memory(used: int, limit: int) -> None:
     _MEMORY_USED.set(used)
     _MEMORY_LIMIT.set(limit)
-
-
-def forget_worker(pid: int, folder: str) -> None:
-    """Takes a dead worker out of the gauges; its counts stay. `folder` is PROMETHEUS_MULTIPROC_DIR."""
-    mark_process_dead(pid, folder)  # type: ignore[no-untyped-call]
 
 
 def render() -> bytes:
