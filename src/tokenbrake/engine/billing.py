@@ -14,7 +14,7 @@ def usage_of(ticket: Ticket, meter: Meter | None, output: OutputCount | None) ->
     if meter and reported and meter.usage_is_final:
         return reported, False
     # A reply that shows nothing has still generated its stop token.
-    seen = max(output.so_far() if output else 0, bool(meter and meter.finished and ticket.held_output))
+    seen = max(output.so_far() if output else 0, min(ticket.held_output, 1) if meter and meter.finished else 0)
     # Thinking is billed though it is not shown, up to the cap.
     generated = max(seen, min(seen + ticket.hidden_output, ticket.held_output))
     if reported is None:

@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import io
 import secrets
+import threading
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
@@ -64,6 +65,21 @@ class Provider:
             yield f"{'https' if ssl else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
         finally:
             await runner.cleanup()
+
+    @contextlib.contextmanager
+    def serve_in_thread(self, port: int = 0, ssl: SSLContext | None = None) -> Iterator[str]:
+        """For callers that block, as the SDKs' plain clients do."""
+        loop, serving = asyncio.new_event_loop(), self.serve(port, ssl)
+        thread = threading.Thread(target=loop.run_forever, daemon=True)
+        url = loop.run_until_complete(serving.__aenter__())
+        thread.start()
+        try:
+            yield url
+        finally:
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.run_until_complete(serving.__aexit__(None, None, None))
+            loop.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         raw = await request.content.read()
