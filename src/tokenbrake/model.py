@@ -10,6 +10,9 @@ Money: TypeAlias = int
 
 NANOS_PER_USD = 1_000_000_000
 
+PROBE_PATH = "/tokenbrake/doctor"
+"""The sidecar answers a request whose path ends so, with a report for `tokenbrake doctor`."""
+
 Scope = Literal["session", "user", "team", "agent", "api_key", "ip", "tenant"]
 Role = Literal["system", "user", "assistant"]
 

@@ -86,7 +86,8 @@ class TestOneUpstream:
     def test_a_body_at_the_limit_reaches_the_sidecar_and_a_larger_one_is_refused(self, gateway):
         stack, _ = gateway
         assert probe(Upstream.parse(stack.url), ext_proc.BUFFER_BYTES)["body_bytes"] == ext_proc.BUFFER_BYTES
-        assert call(f"{stack.url}/v1/chat/completions", CHAT.ljust(ext_proc.BUFFER_BYTES + 1)).status == 413
+        announced = {"content-length": str(ext_proc.BUFFER_BYTES + 1)}
+        assert call(f"{stack.url}/v1/chat/completions", headers=announced).status == 413
 
 
 @pytest.mark.parametrize("fault", ["name", "issuer"])
@@ -95,7 +96,7 @@ def test_one_upstream_with_a_bad_certificate_gets_no_call(authority, fault):
     with recording_upstream(certificate) as upstream, running_stack(upstream.url) as stack:
         assert call(f"{stack.url}/v1/chat/completions").status == 503
         assert not upstream.calls
-        assert "certificate verify failed" in Upstream.parse(upstream.url).connection_problem()
+        assert "certificate verify failed" in str(Upstream.parse(upstream.url).connection_problem())
 
 
 class TestPrefixes:

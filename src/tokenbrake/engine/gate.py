@@ -12,13 +12,12 @@ from tokenbrake.engine.jobs import Fetch
 from tokenbrake.engine.proposal import Arrival
 from tokenbrake.engine.services import Services
 from tokenbrake.formats.routes import Kind, Route, route
-from tokenbrake.model import Refusal
+from tokenbrake.model import PROBE_PATH, Refusal
 from tokenbrake.policy.identity import OWN_HEADERS, Peer
 from tokenbrake.policy.signing import signed_headers
 from tokenbrake.telemetry import metrics
 from tokenbrake.wire.limits import MAX_BODY_BYTES
 
-PROBE_PATH = "/tokenbrake/doctor"
 NEEDED_MODES = ("BUFFERED", "STREAMED")
 _READABLE_ENCODINGS = ("gzip", "deflate", "zstd", "identity")
 

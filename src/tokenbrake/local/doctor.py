@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from ssl import SSLCertVerificationError
 from typing import Any
 
 from tokenbrake.local.upstreams import Upstream
+from tokenbrake.model import PROBE_PATH
 
-PROBE_PATH = "/tokenbrake/doctor"
 _MEGABYTE = 1024 * 1024
 _MODES = {"request_body_mode": "BUFFERED", "response_body_mode": "STREAMED"}
 
@@ -75,7 +76,9 @@ def examine(proxy: Upstream, megabytes: int, headers: Mapping[str, str]) -> Iter
 
 
 def examine_blocked(target: Upstream) -> Iterator[Finding]:
-    if problem := target.connection_problem():
+    problem = target.connection_problem()
+    # A certificate that we do not trust still came from the other end.
+    if problem and not isinstance(problem, SSLCertVerificationError):
         yield Finding(f"no connection gets through ({problem})")
     else:
         yield Finding("it takes connections, so a caller can go round the filter", ok=False)

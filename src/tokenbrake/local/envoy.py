@@ -6,10 +6,10 @@ from importlib import import_module
 from pathlib import Path
 
 from tokenbrake.local import ext_proc
-from tokenbrake.local.doctor import PROBE_PATH
 from tokenbrake.local.ext_proc import Address, Json, typed
 from tokenbrake.local.processes import LaunchError, Process
 from tokenbrake.local.upstreams import Upstream, trusted_certificates
+from tokenbrake.model import PROBE_PATH
 
 Routing = Upstream | Mapping[str, Upstream]
 

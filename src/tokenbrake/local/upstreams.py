@@ -44,7 +44,7 @@ class Upstream:
     def url(self) -> str:
         return f"{'https' if self.tls else 'http'}://{self.authority}{self.path}"
 
-    def connection_problem(self) -> str | None:
+    def connection_problem(self) -> OSError | UnicodeError | None:
         """Connects, and sends no request."""
         try:
             with socket.create_connection((self.host, self.port), timeout=3) as connection:
@@ -52,7 +52,7 @@ class Upstream:
                     context = ssl.create_default_context(cafile=trusted_certificates())
                     context.wrap_socket(connection, server_hostname=self.host).close()
         except (OSError, UnicodeError) as error:
-            return str(error)
+            return error
         return None
 
 
