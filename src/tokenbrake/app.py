@@ -36,6 +36,7 @@ class Settings:
     redis_password: str | None
     listen: str
     admin: tuple[str, int] | None
+    console_url: str
     tokens: Sequence[Token]
     tls: Tls | None
     drain_timeout: float
@@ -66,7 +67,7 @@ async def run_worker(settings: Settings, is_reachable: Callable[[], Awaitable[bo
         stack.push_async_callback(server.stop)
         if settings.admin:
             await _serve_admin(stack, services, settings.admin, settings.tokens, is_ready)
-        duties = [keeper.tend_calls(services), keeper.sweep(services), services.watch.run()]
+        duties = [keeper.tend_calls(services), keeper.sweep(services), services.watch.run(settings.console_url)]
         duties += [_follow_policy(services, settings.config, version, hangup)] if settings.config else []
         # A duty that dies takes the worker with it, rather than leave leases unrenewed.
         async with asyncio.TaskGroup() as group:

@@ -12,7 +12,7 @@ from tokenbrake.config.policy import Policy
 from tokenbrake.engine.alerts.baselines import Baselines, Usual
 from tokenbrake.engine.alerts.delivery import Delivery
 from tokenbrake.engine.alerts.posting import Notice, post
-from tokenbrake.engine.alerts.signs import Signs
+from tokenbrake.engine.alerts.signs import Signs, of_store_memory
 from tokenbrake.model import Money
 from tokenbrake.report import CallReport, Standing
 from tokenbrake.store.connection import StoreUnavailableError
@@ -29,43 +29,36 @@ log = structlog.get_logger()
 
 
 class Watch:
-    def __init__(
-        self, ledger: Ledger, policy: Callable[[], Policy], console_url: str = "http://localhost:9090"
-    ) -> None:
-        """`console_url` is for the links in alerts, unless the policy names one."""
+    def __init__(self, ledger: Ledger, policy: Callable[[], Policy]) -> None:
         self._ledger, self._policy = ledger, policy
         self._outbox = Outbox(ledger.client)
         self._baselines = Baselines(ledger, policy)
-        self._delivery = Delivery(self._outbox, policy, console_url)
         self._waiting: dict[Severity, dict[tuple[str, str], Notice]] = {each: {} for each in reversed(SEVERITIES)}
 
     def call_settled(self, report: CallReport, standing: Standing) -> None:
         # One-call sessions are no part of what is usual, and are not held against it.
         usual = self._baselines.of(report.tenant, standing.agent) if standing.calls > 1 else _NO_PEERS
         for notice in Signs(report, standing, self._ledger.clock.now()).notices(usual):
-            waiting = self._waiting[notice.alert.severity]
-            if len(waiting) < MOST_WAITING:
-                waiting.setdefault((notice.subject, notice.alert.kind), notice)
-            else:
-                metrics.ALERTS_DROPPED.inc()
+            self._queue(notice)
 
     def outlier_cost(self, tenant: str, agent: str) -> Money | None:
         typical = self._baselines.of(tenant, agent).typical
         return round(typical * self._policy().burn.outlier_multiple) if typical else None
 
-    async def run(self) -> None:
-        """Until cancelled; then what is still waiting gets one more try."""
+    async def run(self, console_url: str) -> None:
+        """Until cancelled. `console_url` is for the links in alerts, unless the policy names one."""
+        delivery = Delivery(self._outbox, self._policy, console_url)
         try:
             await asyncio.gather(
                 _every(0.25, self.flush),
                 _every(0.5, self._baselines.refresh),
-                _every(1, self._delivery.follow_policy),
+                _every(1, delivery.follow_policy),
                 _every(15, self._note_memory),
             )
         finally:
-            self._delivery.close()
             with suppress(StoreUnavailableError):
                 await self.flush()
+            await delivery.close()
 
     async def flush(self) -> None:
         """Hands the waiting alerts to Redis, the gravest first."""
@@ -75,8 +68,18 @@ class Watch:
                 for name in batch:
                     waiting.pop(name, None)
 
+    def _queue(self, notice: Notice) -> None:
+        waiting, name = self._waiting[notice.alert.severity], (notice.subject, notice.alert.kind)
+        if len(waiting) < MOST_WAITING:
+            waiting.setdefault(name, notice)
+        elif name not in waiting:
+            metrics.ALERTS_DROPPED.inc()
+
     async def _note_memory(self) -> None:
-        metrics.set_store_memory(*await read_memory(self._ledger.client))
+        used, limit = await read_memory(self._ledger.client)
+        metrics.set_store_memory(used, limit)
+        if notice := of_store_memory(used, limit, self._ledger.clock.now(), self._policy().alerts.repeat_after):
+            self._queue(notice)
 
 
 async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:

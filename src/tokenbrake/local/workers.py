@@ -75,6 +75,7 @@ def _work(options: Options, index: int) -> None:
             redis_password=os.environ.get("TOKENBRAKE_REDIS_PASSWORD"),
             listen=_grpc_address(worker_addresses(options.listen, options.workers)[index]),
             admin=options.admin if index == 0 else None,
+            console_url=f"http://127.0.0.1:{options.admin[1]}",
             tokens=read_tokens(os.environ),
             tls=Tls(cert, key, options.tls_client_ca) if cert and key else None,
             drain_timeout=options.drain_timeout,

@@ -24,7 +24,7 @@ def _counter(name: str, about: str, *labels: str) -> Counter:
     return Counter(f"tokenbrake_{name}", about, labels, registry=_REGISTRY)
 
 
-def _histogram(name: str, about: str, *buckets: float) -> Histogram:
+def _histogram(name: str, about: str, buckets: tuple[float, ...]) -> Histogram:
     return Histogram(f"tokenbrake_{name}", about, buckets=buckets, registry=_REGISTRY)
 
 
@@ -56,40 +56,21 @@ ALERTS_DROPPED = _counter("alerts_dropped", "Alerts lost because too many were w
 LOG_LINES_DROPPED = _counter("log_lines_dropped", "Log lines lost because stdout was not read in time.")
 
 _TURNS = _histogram(
-    "session_turns",
-    "The turn that its session was on, for each call.",
-    1,
-    2,
-    3,
-    5,
-    8,
-    12,
-    20,
-    30,
-    50,
-    80,
-    120,
-    200,
-    500,
+    "session_turns", "The turn that each call's session was on.", (1, 2, 3, 5, 8, 12, 20, 30, 50, 80, 120, 200, 500)
 )
 _REPEATS = _histogram(
-    "tool_repeat_ratio", "The share of recent tool calls that repeat one.", 0, 0.1, 0.2, 0.3, 0.5, 0.8
+    "tool_repeat_ratio", "The share of recent tool calls that repeat one.", (0, 0.1, 0.2, 0.3, 0.5, 0.8, 1)
 )
-_GROWTH = _histogram("prompt_growth_ratio", "A prompt's size over the one before.", 0.9, 1, 1.05, 1.1, 1.25, 1.5, 2, 4)
+_GROWTH = _histogram(
+    "prompt_growth_ratio", "A prompt's size over the one before.", (0.5, 0.9, 1, 1.05, 1.1, 1.25, 1.5, 2, 4)
+)
 _ESTIMATES = _histogram(
-    "input_estimate_ratio", "Our input estimate over the provider's count.", 0.5, 0.8, 0.9, 0.97, 1.03, 1.1, 1.25, 2
+    "input_estimate_ratio", "Our input estimate over the provider's count.", (0.5, 0.8, 0.9, 0.97, 1.03, 1.1, 1.25, 2)
 )
 _ADDED = _histogram(
     "added_latency_seconds",
     "From a request's last byte to our answer.",
-    0.001,
-    0.0025,
-    0.005,
-    0.01,
-    0.025,
-    0.1,
-    0.5,
-    2.5,
+    (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5),
 )
 
 _IN_FLIGHT = _total("calls_in_flight", "Calls that have not ended.")

@@ -4,9 +4,13 @@ import hashlib
 import os
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from tokenbrake.config.alerts import SEVERITIES, VARIABLE, Notify, Severity
 from tokenbrake.telemetry.alerts import Message
+
+if TYPE_CHECKING:
+    from apprise import Apprise
 
 _NOTIFY_TYPES = {"info": "info", "p3": "info", "p2": "warning", "p1": "failure"}
 _SEND_SECONDS = 30
@@ -25,22 +29,24 @@ class Receiver:
     """The same on every replica."""
     url: str = field(repr=False)
 
-    def expanded_url(self) -> str:
+    def service(self) -> "Apprise":
+        """Blocks. Raises DeliveryError."""
+        # Slow to load, and most policies name no receiver.
+        from apprise import Apprise
+
         try:
-            return VARIABLE.sub(lambda found: os.environ[found[1]].strip(), self.url)
+            url = VARIABLE.sub(lambda found: os.environ[found[1]].strip(), self.url)
         except KeyError as error:
             raise DeliveryError(f"the environment variable {error.args[0]} is not set") from None
+        service = Apprise()
+        if not service.add(url):
+            raise DeliveryError("not an apprise URL")
+        return service
 
     def send(self, message: Message) -> None:
         """Blocks. Raises DeliveryError."""
-        # Slow to load, and most workers never send anything.
-        from apprise import Apprise
-
-        service = Apprise()
-        if not service.add(self.expanded_url()):
-            raise DeliveryError("not an apprise URL")
-        notify_type = _NOTIFY_TYPES[message.severity]
-        result = service.notify(message.body, message.title, notify_type, body_format="text", timeout=_SEND_SECONDS)
+        kind = _NOTIFY_TYPES[message.severity]
+        result = self.service().notify(message.body, message.title, kind, body_format="text", timeout=_SEND_SECONDS)
         if not result:
             raise DeliveryError(" ".join(entry.message for entry in result.logs()) or result.status.name.lower())
 

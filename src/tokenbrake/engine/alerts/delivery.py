@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import structlog
 from msgspec.msgpack import Decoder
 
-from tokenbrake.config.alerts import Alerts
 from tokenbrake.config.policy import Policy
 from tokenbrake.store.connection import StoreUnavailableError
 from tokenbrake.store.outbox import Claim, Outbox
@@ -14,7 +15,9 @@ from tokenbrake.telemetry import metrics
 from tokenbrake.telemetry.alerts import Alert, compose
 from tokenbrake.telemetry.receivers import DeliveryError, Receiver, receivers_of
 
-_POLL_SECONDS = 1.0
+POLL_SECONDS = 1.0
+_CLOSING_SECONDS = 3
+_MOST_THREADS = 64
 _read_alert = Decoder(Alert).decode
 log = structlog.get_logger()
 
@@ -23,47 +26,54 @@ class Delivery:
     def __init__(self, outbox: Outbox, policy: Callable[[], Policy], console_url: str) -> None:
         self._outbox, self._policy, self._console_url = outbox, policy, console_url
         self._senders: dict[Receiver, asyncio.Task[None]] = {}
+        self._closing = asyncio.Event()
+        # Large requests are read in the loop's own threads, which receivers that hang must not use up.
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "alerts")
 
     async def follow_policy(self) -> None:
         """Keeps one sender running for each receiver, so that a slow one holds up no other."""
-        receivers = receivers_of(self._policy().alerts.notify)
         for receiver, sender in list(self._senders.items()):
             if sender.done():
                 del self._senders[receiver]
                 sender.result()
-        for receiver in receivers:
+        for receiver in receivers_of(self._policy().alerts.notify):
             if receiver not in self._senders:
                 self._senders[receiver] = asyncio.create_task(self._serve(receiver))
 
-    def close(self) -> None:
-        for sender in self._senders.values():
-            sender.cancel()
+    async def close(self) -> None:
+        """A message on its way gets a moment to be confirmed, or another worker would send it again."""
+        self._closing.set()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*self._senders.values(), return_exceptions=True), _CLOSING_SECONDS)
+        self._threads.shutdown(wait=False)
 
     async def _serve(self, receiver: Receiver) -> None:
-        try:
-            receiver.expanded_url()
-        except DeliveryError as error:
-            # Said now, and not on the night of the first page.
-            _note_failure(receiver, error)
-        while receiver in receivers_of((rules := self._policy().alerts).notify):
-            try:
+        # A bad URL is told of now, and not on the night of the first page.
+        await self._attempt(receiver, receiver.service)
+        while not self._closing.is_set() and receiver in receivers_of((rules := self._policy().alerts).notify):
+            claim = None
+            with suppress(StoreUnavailableError):
                 claim = await self._outbox.claim(receiver.id, rules.burst, rules.digest_every)
-            except StoreUnavailableError:
-                claim = None
             if claim:
-                await self._finish(claim, await self._send(receiver, claim, rules))
+                await self._finish(claim, await self._send(receiver, claim, rules.console_url or self._console_url))
             else:
-                await asyncio.sleep(_POLL_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._closing.wait(), POLL_SECONDS)
 
-    async def _send(self, receiver: Receiver, claim: Claim, rules: Alerts) -> bool:
-        alerts = [_read_alert(alert) for alert in claim.alerts]
-        message = compose(alerts, claim.unlisted, rules.console_url or self._console_url)
+    async def _send(self, receiver: Receiver, claim: Claim, console_url: str) -> bool:
+        def send() -> None:
+            receiver.send(compose([_read_alert(alert) for alert in claim.alerts], claim.unlisted, console_url))
+            metrics.ALERT_DELIVERIES.labels("ok").inc()
+
+        return await self._attempt(receiver, send)
+
+    async def _attempt(self, receiver: Receiver, work: Callable[[], object]) -> bool:
         try:
-            await asyncio.to_thread(receiver.send, message)
+            await asyncio.get_running_loop().run_in_executor(self._threads, work)
         except DeliveryError as error:
-            _note_failure(receiver, error)
+            metrics.ALERT_DELIVERIES.labels("failed").inc()
+            log.error("cannot send alerts", receiver=receiver.key, cause=str(error))
             return False
-        metrics.ALERT_DELIVERIES.labels("ok").inc()
         return True
 
     async def _finish(self, claim: Claim, sent: bool) -> None:
@@ -72,9 +82,4 @@ class Delivery:
             try:
                 return await self._outbox.finish(claim, sent)
             except StoreUnavailableError:
-                await asyncio.sleep(_POLL_SECONDS)
-
-
-def _note_failure(receiver: Receiver, error: DeliveryError) -> None:
-    metrics.ALERT_DELIVERIES.labels("failed").inc()
-    log.error("cannot send alerts", receiver=receiver.key, cause=str(error))
+                await asyncio.sleep(POLL_SECONDS)

@@ -18,6 +18,7 @@ _SESSION_LIFE = 8 * 86400
 _CROSSING_QUIET = 120
 """One call alone sees a threshold crossed, so this only has to outlast a write that is sent twice."""
 _TURNS_FOR_A_REPEAT_RATE = 5
+_MEMORY_WARNING, _MEMORY_PAGE = 0.8, 0.95
 # Nothing is wrong with the session, or somebody knows already.
 _NOT_NEWS = frozenset({"stopped", "store_unavailable", "budget_busy"})
 _SLOWED = {
@@ -165,6 +166,19 @@ class Signs(Struct):
             calls=self.standing.calls,
             cost=self.standing.cost,
         )
+
+
+def of_store_memory(used: int, limit: int, now: float, quiet: float) -> Notice | None:
+    if not limit or used < _MEMORY_WARNING * limit:
+        return None
+    alert = Alert(
+        at=now,
+        severity="p1" if used >= _MEMORY_PAGE * limit else "p2",
+        kind="store_memory",
+        title=f"Redis is {min(1, used / limit):.0%} full",
+        detail=f"{used >> 20:,} of {limit >> 20:,} MB in use. A full Redis admits no calls, so raise its maxmemory.",
+    )
+    return Notice(alert, "store", quiet)
 
 
 def _name(budget: Budget, owner: str) -> str:
