@@ -31,9 +31,9 @@ format: $(TOOLS)
 proto: $(TOOLS)
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=src/tokenbrake/extproc --pyi_out=src/tokenbrake/extproc proto/ext_proc.proto
 
-# Needs helm, kubectl, kube-apiserver and etcd on PATH.
+# Needs helm, kubectl, kube-apiserver and etcd, on PATH or where .ci/run puts them.
 test-chart: $(TOOLS)
-	$(BIN)/pytest -m cluster tests/chart
+	PATH="$$PATH:$(CURDIR)/.cache/kubernetes/bin" $(BIN)/pytest -m cluster tests/chart
 
 test-full: $(TOOLS) $(OLDEST_ENVOY)
 	$(BIN)/pytest -m full

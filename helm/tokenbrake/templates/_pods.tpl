@@ -35,15 +35,19 @@ Two init containers: one writes a gateway's config, and the other is the Envoy t
 main container has ended. Takes the root context and the options of `tokenbrake envoy-config`.
 */}}
 {{- define "tokenbrake.envoyContainers" -}}
+{{- $env := .root.Values.extraEnv }}
+{{- $names := list }}
+{{- range $env }}{{ $names = append $names .name }}{{ end }}
+{{- if not (has "SSL_CERT_FILE" $names) }}
+{{- /* Both images keep their certificate authorities here. */}}
+{{- $env = append $env (dict "name" "SSL_CERT_FILE" "value" "/etc/ssl/certs/ca-certificates.crt") }}
+{{- end }}
+{{- $mounts := prepend .root.Values.extraVolumeMounts (dict "name" "run" "mountPath" "/run/tokenbrake") -}}
 - name: envoy-config
   {{- include "tokenbrake.container" .root | nindent 2 }}
   args: {{ concat (list "envoy-config" "--output=/run/tokenbrake/envoy.yaml") .options | toJson }}
-  env:
-    # Both images keep their certificate authorities here.
-    - {name: SSL_CERT_FILE, value: /etc/ssl/certs/ca-certificates.crt}
-    {{- with .env }}{{ toYaml . | nindent 4 }}{{ end }}
-  volumeMounts:
-    - {name: run, mountPath: /run/tokenbrake}
+  env: {{- toYaml $env | nindent 4 }}
+  volumeMounts: {{- toYaml $mounts | nindent 4 }}
 - name: envoy
   image: {{ .root.Values.samePod.image | quote }}
   restartPolicy: Always
@@ -58,6 +62,5 @@ main container has ended. Takes the root context and the options of `tokenbrake 
     tcpSocket: {port: 8080}
   resources: {{- toYaml .root.Values.samePod.resources | nindent 4 }}
   {{- include "tokenbrake.restricted" . | nindent 2 }}
-  volumeMounts:
-    - {name: run, mountPath: /run/tokenbrake}
+  volumeMounts: {{- toYaml $mounts | nindent 4 }}
 {{- end }}

@@ -41,7 +41,7 @@ spec:
       {{- with .Values.samePod.upstream }}{{ $options = append $options (printf "--upstream=%s" .) }}{{ end }}
       {{- if include "tokenbrake.failOpen" . }}{{ $options = append $options "--fail-open" }}{{ end }}
       initContainers:
-        {{- include "tokenbrake.envoyContainers" (dict "root" . "options" $options "env" .Values.extraEnv) | nindent 8 }}
+        {{- include "tokenbrake.envoyContainers" (dict "root" . "options" $options) | nindent 8 }}
       {{- end }}
       containers:
         - name: tokenbrake

@@ -4,6 +4,9 @@
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 {{ include "tokenbrake.metadata" (dict "root" $ "namespace" .namespace "suffix" "-gateway") }}
+  annotations:
+    # Istio can be set to give a gateway only the clusters that its routes name, and no route names ours.
+    envoyfilter.istio.io/referenced-services: {{ $.Release.Namespace }}/{{ include "tokenbrake.host" $ }}
 spec:
   workloadSelector:
     labels: {{- .workloadLabels | default (dict "istio" "ingressgateway") | toYaml | nindent 6 }}

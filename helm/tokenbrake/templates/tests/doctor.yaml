@@ -20,6 +20,7 @@ spec:
   initContainers: {{- include "tokenbrake.envoyContainers" (dict "root" . "options" $options) | nindent 4 }}
   volumes:
     - {name: run, emptyDir: {}}
+    {{- with .Values.extraVolumes }}{{ toYaml . | nindent 4 }}{{ end }}
   {{- end }}
   containers: {{- include "tokenbrake.doctor" (dict "root" . "args" $args) | nindent 4 }}
 {{- end }}
