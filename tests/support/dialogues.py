@@ -1,16 +1,54 @@
-"""Plays a conversation through the loop detectors the way the engine does, in each shape that a history can take."""
+"""Writes conversations, and plays them through the loop detectors as the engine does, in each shape of history."""
+
+import hashlib
+import json
 
 import msgspec
 
 from tokenbrake.config.loops import Loops
-from tokenbrake.model import Turn
+from tokenbrake.model import Action, ToolCall, ToolResult, Turn
 from tokenbrake.policy.loops import Trail, advance, judge, note_reply
 
 SHAPES = ("tools", "merged", "items", "chained", "text")
 
 
+def call(name, arguments, result, why=""):
+    """One step: the model calls a tool, and the client sends the result."""
+    return together((name, arguments, result), why=why)
+
+
+def together(*calls, why=""):
+    """One step of parallel calls, each a name, arguments and a result."""
+    asked = [ToolCall(name, _as_text(arguments), f"c{at}") for at, (name, arguments, _) in enumerate(calls)]
+    results = [ToolResult(_as_text(result), f"c{at}") for at, (*_, result) in enumerate(calls)]
+    return [Turn("assistant", why, tuple(asked)), Turn("user", results=tuple(results))]
+
+
+def say(reply, answer):
+    """One step with no tool API."""
+    return [Turn("assistant", reply), Turn("user", answer)]
+
+
+def conversation(step, times):
+    """A task, the turns that `step(n)` gives for each n, and a last reply."""
+    return [Turn("user", "Get it done."), *(turn for n in range(times) for turn in step(n)), Turn("assistant", "Done.")]
+
+
+def nonce(n, length=16):
+    return hashlib.sha256(str(n).encode()).hexdigest()[:length]
+
+
+def word(n):
+    """A different word for each number, with no digit in it."""
+    return "".join(("ka", "lo", "mi", "nu", "pe", "ra", "so", "ti", "vu", "ze")[int(digit)] for digit in f"{n:03}")
+
+
+def _as_text(value):
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def in_shape(turns, shape):
-    """`tools` and `chained` as they are; `merged` like Anthropic and Gemini; `items` like Responses; `text` with no tool API."""
+    """`merged` is like Anthropic and Gemini, `items` like Responses, and `text` has no tool API."""
     if shape == "text":
         return [written for turn in turns for written in _written(turn)]
     if shape == "items":
@@ -53,3 +91,12 @@ def verdicts(turns, shape="tools", rules=None, trail=None):
         note_reply(trail, reply, input_tokens=1000 + index, chained=shape == "chained")
         stored = msgspec.msgpack.encode(trail)
         start = index + (shape == "chained")
+
+
+def first(action, turns, shape="tools", rules=None):
+    """The turn, from 0, of the first verdict with this action; None if there is none."""
+    return next((at for at, verdict in enumerate(verdicts(turns, shape, rules)) if verdict.action is action), None)
+
+
+def is_stopped(turns, shape="tools", rules=None):
+    return any(verdict.action in (Action.WRAP_UP, Action.REFUSE) for verdict in verdicts(turns, shape, rules))

@@ -21,18 +21,20 @@ def _words(*lines: str) -> tuple[str, ...]:
 
 
 class Vocabulary(Section):
-    """Whole words or phrases, in any letter case. A space also matches `_` and `-`; `*` at either end leaves it open."""
+    """Whole words or phrases, in any case. A space also matches `_` and `-`; `*` at either end leaves it open."""
 
     waiting: Words = _words(
         "running, pending, queued, in queue, waiting, in progress, processing, not ready, not yet, not finished",
         "not done, not complete*, yet, still, no new, scheduled, submitted, please wait, check back, remaining, eta",
+        "ready in, done false, ready false, complete false, completed false, finished false, done 0, completed 0",
         "运行中, 进行中, 处理中, 执行中, 排队, 等待, 正在, 尚未, 未完成, 稍候, 剩余",
         "en curso, pendiente, en cours, en attente, läuft, ausstehend, in bearbeitung, 実行中, 待機, выполняется",
     )
     """Marks a result that says a job is not done yet."""
     failed: Words = _words(
         "*error, *exception, traceback, fail*, fatal, denied, declined, refused, rejected, forbidden, unauthorized",
-        "invalid, not valid, not found, no such, does not exist, cannot, could not, unable, unavailable, timed out",
+        "invalid, not valid, not a valid, not found, no such, does not exist, cannot, could not, unable",
+        "unavailable, timed out",
         "错误, 失败, 异常, 拒绝, 无效, 无法, 不存在, 超时, 权限不足, 无权",
         "no se pudo, denegado, erreur, échec, refusé, fehler, verweigert, erro, エラー, 失敗, 오류, 실패, ошибка",
     )
@@ -61,6 +63,8 @@ class Progress(Section):
     """Differing attempts that meet the same failure, or find nothing, before the refusal."""
     waits: Allowance = 80
     """Polls of a job that shows no change before the refusal. `repeatable` tools get the same allowance."""
+    sweeps: Allowance = 250
+    """Calls in a row that find nothing, each about another thing, or in whose results only a counter goes up."""
 
 
 class SameCall(Section):
@@ -134,6 +138,7 @@ def tightest(a: Loops, b: Loops) -> Loops:
             rechecks=min(a.progress.rechecks, b.progress.rechecks),
             attempts=min(a.progress.attempts, b.progress.attempts),
             waits=min(a.progress.waits, b.progress.waits),
+            sweeps=min(a.progress.sweeps, b.progress.sweeps),
         ),
         # More words of any kind can loosen as well as tighten, so there is no stricter vocabulary to take.
         vocabulary=a.vocabulary,

@@ -88,5 +88,5 @@ def _outline(values: list[tuple[str, str]]) -> str:
         if _HAS_DIGIT.search(text) and not _NAMES_A_THING.search(label):
             # A time on its own is a real argument; one inside a sentence or a command is more often a clock.
             text = without_stray_ids(quiet(text.lower()) if text.count(" ") > 1 else text.lower())
-        kept.append(text)
+        kept.append(" ".join(text.split()))
     return "\0".join(kept).strip("\0")

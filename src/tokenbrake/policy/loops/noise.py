@@ -5,10 +5,13 @@ Every function here expects lower-case text.
 
 import re
 
-_ID_LABEL = r"(?:request|req|trace|span|correlation)[ _-]?id|nonce|idempotency[ _-]?key|请求 ?(?:id|编号|号)|追踪 ?(?:id|号)"
+_ID_LABEL = (
+    r"(?:request|req|trace|span|correlation)[ _-]?id|nonce|idempotency[ _-]?key|请求 ?(?:id|编号|号)|追踪 ?(?:id|号)"
+)
 _NUMBER_LABEL = (
     r"(?:attempts?|retry|retries|tries|polls?|elapsed|waited|uptime|latency|duration|took|timestamp)"
     r"(?:[ _-]?(?:count|number|no|ms|s|secs?|seconds|time|after))?|时间戳|耗时|用时|(?:重试|尝试)(?:次数)?"
+    r"|(?:call|request|check|try)(?: ?#|[ _-]?(?:count|number|no))|(?:调用|请求)次数"
 )
 _LABELLED = re.compile(
     rf"(?:{_ID_LABEL})[\s\\\"':=#：]{{0,6}}[\w+/=-]{{1,64}}"
@@ -25,6 +28,7 @@ _CLOCK = re.compile(
     r"|(?<=1)[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\d)"
     r"|\d?[hm] ?\d\d?[ms](?: ?\d\d?s)?\b"
     r"|\d{0,9}(?:\.\d{1,9})? ?(?:(?:[nuµm]?s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|h|hours?)\b|毫秒|秒|分钟|小时)"
+    r"|\d{0,9}(?:\.\d{1,9})? ?[a-z]{1,8}/s(?:ec)?\b"
     r"|\d{0,5}(?:st|nd|rd|th) (?:attempt|try|time)"
     r")",
     re.ASCII,

@@ -3,6 +3,7 @@
 import re
 from enum import Enum, auto
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from tokenbrake.config.loops import Vocabulary
 from tokenbrake.model import ToolResult
@@ -13,14 +14,20 @@ _EDGE = 200
 """Results say how they went at their start or their end."""
 _CLEANED_EDGE = 4096
 _QUOTED = re.compile(r"(?<=[\w:] )(?<![\"']: )(?:'[^'\n]{1,120}'|\\?\"[^\"\n]{1,120}\")|“[^”]{1,120}”|「[^」]{1,120}」")
+_CLAUSE_END = re.compile(r": |\n")
 _NOTHING = re.compile(r"\[\]|\{\}|null|\{[^\[\]]{1,100}\[\s?\][^\[\]]{0,160}\}")
+_MORE_TO_COME = re.compile(r"(?:next|cursor|token)\w{0,12}\": ?(?:\"[^\"]|\d)|more\": ?true")
 _NONE_FOUND = re.compile(rb" no (?:\w+ ){1,3}(?:found|match\w*) ")
-_NEGATED = re.compile(rb" (?:no|0|without) (?:error|fail)\w*|(?:error|fail)\w* (?:null|none|false|0)(?= )")
+_NEGATED = re.compile(rb" (?:no|0|without) (?:error|fail)\w*|(?:error|fail)\w* (?:null|none|false|0|rate)(?= )")
 _STATE = re.compile(r"(?:status|state|phase|状态)\W{1,6}(\w[\w -]{0,20})")
 _UNDER_WAY = re.compile(
-    r"(?:^|(?:status|state|phase)\W{1,6})(?!nothing|missing|warning|string)[a-z]{3,16}ing\b|\w中(?!\w)|(?<![\d.])\d\d?(?:\.\d+)? ?%"
+    r"(?:^|(?:status|state|phase)\W{1,6})(?!nothing|missing|warning|string)[a-z]{3,16}ing\b|\w中(?!\w)"
+    r"|\d(?<![\d.]\d)\d?(?:\.\d+)? ?%|(?<![\w/.])(\d{1,9})/(?!\1\b)\d{1,9}(?![\w/])"
 )
-_GAUGE = re.compile(r"\d ?[%％]|\d ?(?:/|of) ?\d|\d (?:failed|passed|errors|failures)|remaining|left|percent|progress|剩余|通过|进度")
+_GAUGE = re.compile(
+    r"\d ?[%％]|\d ?(?:/|of) ?\d|\d (?:failed|passed|errors|failures)|(?:failed|errors|failures)(?:\": ?|=)\d"
+    r"|remaining|left|total|percent|progress|剩余|通过|进度"
+)
 _NUMBER = re.compile(r"[0-9]{1,18}")
 
 
@@ -39,7 +46,7 @@ class Result:
     def __init__(self, result: ToolResult, vocabulary: Vocabulary) -> None:
         self._text = text = result.text.strip()
         self._is_error = result.is_error
-        self._vocabulary = vocabulary
+        self._phrases = _phrases(vocabulary)
         self.is_short = len(text) <= 2 * _EDGE
         self._edges = (text if self.is_short else f"{text[:_EDGE]}\n{text[-_EDGE:]}").lower()
         spelled = wording(self._edges)
@@ -47,8 +54,19 @@ class Result:
         self.exact = mark(text)
         self.gist = joined(spelled)
         """The same for results that start and end in the same words, whatever their numbers."""
-        self.complaint = joined(wording(_QUOTED.sub("", self._edges))) if self.is_short else self.gist
+        self.complaint = self._read_complaint()
         """The same for failures that differ only in the input that they quote back."""
+
+    def _read_complaint(self) -> Mark:
+        failures = self._phrases.failed
+        opening = self._edges if self.is_short else self._edges[:_EDGE]
+        if _mentions(words(opening), failures):
+            for clause in [*_CLAUSE_END.split(opening), *opening.split("\n")]:
+                # Every traceback opens in the same words, whatever its cause.
+                if clause.count(" ") > 1 and "traceback" not in clause and _mentions(words(clause), failures):
+                    return joined(wording(_QUOTED.sub("", clause)))
+        is_quoting = self.is_short and _QUOTED.search(opening)
+        return joined(wording(_QUOTED.sub("", opening))) if is_quoting else self.gist
 
     @cached_property
     def _cleaned(self) -> str:
@@ -61,7 +79,7 @@ class Result:
     @cached_property
     def content(self) -> Mark:
         """The same for results that differ only in noise."""
-        return mark(self._cleaned)
+        return mark("".join(self._cleaned.split()))
 
     def count(self, less: int = 0) -> Mark:
         """The wording and the sum of the numbers: `count(1)` equals the last `count()` when a counter has ticked."""
@@ -78,7 +96,7 @@ class Result:
 
     @cached_property
     def outcome(self) -> Outcome:
-        waiting, busy, empty, failed = _phrases(self._vocabulary)
+        waiting, busy, empty, failed = self._phrases
         text = words(self._edges)
         # A long result may mention anything in passing, so only its status field can say that it is waiting.
         waits = _mentions(text if self.is_short else words(" ".join(_STATE.findall(self._edges))), waiting)
@@ -88,7 +106,15 @@ class Result:
             return Outcome.BUSY if waits or (self.is_short and _mentions(text, busy)) else Outcome.FAILED
         if waits or (self.is_short and _UNDER_WAY.search(self._edges)):
             return Outcome.WAITING
-        return Outcome.EMPTY if _NOTHING.fullmatch(self._text) else Outcome.DONE
+        is_empty = _NOTHING.fullmatch(self._text) and not _MORE_TO_COME.search(self._edges)
+        return Outcome.EMPTY if is_empty else Outcome.DONE
+
+
+class _Phrases(NamedTuple):
+    waiting: tuple[bytes, ...]
+    busy: tuple[bytes, ...]
+    empty: tuple[bytes, ...]
+    failed: tuple[bytes, ...]
 
 
 def _mentions(text: bytes, phrases: tuple[bytes, ...]) -> bool:
@@ -96,9 +122,9 @@ def _mentions(text: bytes, phrases: tuple[bytes, ...]) -> bool:
 
 
 @lru_cache(maxsize=32)
-def _phrases(vocabulary: Vocabulary) -> list[tuple[bytes, ...]]:
+def _phrases(vocabulary: Vocabulary) -> _Phrases:
     kinds = (vocabulary.waiting, vocabulary.busy, vocabulary.empty, vocabulary.failed)
-    return [tuple(_phrase(entry) for entry in entries) for entries in kinds]
+    return _Phrases(*(tuple(map(_phrase, entries)) for entries in kinds))
 
 
 def _phrase(entry: str) -> bytes:

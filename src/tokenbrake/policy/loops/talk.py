@@ -12,7 +12,9 @@ _LONGEST_CLEANED = 400
 _LONGEST_GOODBYE = 200
 _MOST_TAGS = 32
 _FENCE = re.compile(r"^```(.*)$", re.MULTILINE)
-_LABELLED_ACTION = re.compile(r"^\W{0,3}(?:action|行动|动作)\W{0,3}[:：](?=\W{0,9}([\w.-]*))", re.MULTILINE | re.IGNORECASE)
+_LABELLED_ACTION = re.compile(
+    r"^\W{0,3}(?:action|行动|动作)\W{0,3}[:：](?=\W{0,9}([\w.-]*))", re.MULTILINE | re.IGNORECASE
+)
 _CLOSING_TAG = re.compile(r"</([\w:-]{1,40})>$")
 _OPENING_TAG = re.compile(r"<([A-Za-z][\w:-]{0,39})(?: [^<>]{0,200})?>")
 _OBSERVATION = re.compile(
@@ -21,8 +23,12 @@ _OBSERVATION = re.compile(
     re.IGNORECASE,
 )
 _REMINDER = re.compile(r"\W{0,3}(?:system|reminder|系统|提醒)[\w ]{0,12}[:：\]】]", re.IGNORECASE)
-_PERSONAL = re.compile(r"[?？]$|(?<![\w/.-])(?:i|me|my|you|please|thanks|now|make|write|add)[ ,.!']|[请你我]", re.IGNORECASE)
-_GOODBYE = re.compile(r"bye\b|take care|see you|farewell|have an? \w+ (?:day|evening|night|weekend|one)|再见|拜拜|祝[您你]")
+_PERSONAL = re.compile(
+    r"[?？]$|(?<![\w/.-])(?:i|me|my|you|please|thanks|now|make|write|add)[ ,.!']|[请你我]", re.IGNORECASE
+)
+_GOODBYE = re.compile(
+    r"bye\b|take care|see you|farewell|have an? \w+ (?:day|evening|night|weekend|one)|再见|拜拜|祝[您你]"
+)
 _COURTESY = re.compile(r"thank|welcome|pleasure|you too|likewise|谢|不客气")
 
 

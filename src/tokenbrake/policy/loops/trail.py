@@ -36,8 +36,9 @@ class Task(Struct, array_like=True):
     """For how many more turns the agent is taken to be waiting on a job."""
     stall: float = 0
     """The share of the allowance that is used up."""
-    last_stall: float = 0
     deferred: float = 0
+    """What second looks will add to the stall, should they turn out to be a cycle."""
+    last_concern: float = 0
     run: int = 0
     """Turns in a row without news."""
     strikes: int = 0
@@ -46,6 +47,11 @@ class Task(Struct, array_like=True):
     """The turn at which the stall began."""
     pattern: str = ""
     tool: str = ""
+
+    @property
+    def concern(self) -> float:
+        """What a nudge goes by: it costs little, so it need not wait for a cycle to close."""
+        return self.stall + min(self.deferred / 2, NUDGE_AT)
 
 
 class Trail(Struct, array_like=True):
@@ -89,7 +95,7 @@ def signals(trail: Trail) -> Signals:
     return Signals(
         turns=task.turns,
         repeat_rate=1 - len(set(calls)) / len(calls) if calls else 0.0,
-        looping_for=task.turns - task.onset + 1 if task.stall >= NUDGE_AT else 0,
+        looping_for=task.turns - task.onset + 1 if task.concern >= NUDGE_AT else 0,
         ratios=tuple(after / before for before, after in pairwise(trail.prompts)),
     )
 
