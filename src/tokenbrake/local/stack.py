@@ -168,7 +168,9 @@ class Stack:
         if settings.policy:
             command += ["--config", str(settings.policy)]
         log = None if settings.show_log else socket.with_suffix(".log")
-        return Sidecar(Process("the sidecar", command, log, env), f"http://{admin}", worker_addresses(socket, settings.workers))
+        return Sidecar(
+            Process("the sidecar", command, log, env), f"http://{admin}", worker_addresses(socket, settings.workers)
+        )
 
     def _wait_for_calls(self) -> None:
         redis_deadline = time.monotonic() + _REDIS_PATIENCE_SECONDS

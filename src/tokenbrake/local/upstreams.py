@@ -35,10 +35,11 @@ class Upstream:
             raise ValueError("the URL's path has a space or another character that needs percent-encoding")
         assert parts.hostname
         default_port = _DEFAULT_PORTS[parts.scheme]
+        port = parts.netloc.rpartition("]")[2].partition(":")[2] or str(default_port)
+        if not (port.isdecimal() and 0 < int(port) < 65536):
+            raise ValueError("the URL's port is not a number from 1 to 65535")
         authority = parts.netloc.lower().removesuffix(f":{default_port}")
-        return cls(
-            parts.scheme == "https", parts.hostname, parts.port or default_port, authority, parts.path.rstrip("/")
-        )
+        return cls(parts.scheme == "https", parts.hostname, int(port), authority, parts.path.rstrip("/"))
 
     @property
     def url(self) -> str:
