@@ -38,12 +38,18 @@ class RedisServer:
     """Keeps its data in `folder`, and its address and password across restarts."""
 
     def __init__(
-        self, folder: Path, *, unix_socket: Path | None = None, binary: Path | None = None, options: Sequence[str] = ()
+        self,
+        folder: Path,
+        *,
+        unix_socket: Path | None = None,
+        binary: Path | None = None,
+        options: Sequence[str] = (),
+        password: str | None = None,
     ) -> None:
         self.folder = folder.resolve()
         self.port = claim_port()
         # Loopback is open to every user of the machine, and the ledger is not theirs to edit.
-        self._password = secrets.token_hex(16)
+        self._password = password or secrets.token_hex(16)
         self.url = f"redis://:{self._password}@{LOOPBACK}:{self.port}"
         if unix_socket:
             self.url = f"unix://:{self._password}@{quote(str(unix_socket))}"
