@@ -30,9 +30,9 @@ class Suggestion(Struct):
     """The value at the quantile."""
     learned_from: int
     touched: int
-    """Sessions that went over the limit."""
+    """Sessions that reached the limit."""
     touched_runaways: int
-    """Those among them that were stopped anyway."""
+    """Those among them that looped, or that an operator stopped."""
     touched_agents: list[tuple[str, int]]
 
 
@@ -56,14 +56,14 @@ class Measure:
             return None
         observed = quantile(self._healthy, self._share)
         limit = _rounded_up(ceil(observed * HEADROOM))
-        agents = +Counter({agent: _over(counts, limit) for agent, counts in self._by_agent.items()})
+        agents = +Counter({agent: _reaching(counts, limit) for agent, counts in self._by_agent.items()})
         return Suggestion(
             limit=limit,
             quantile=self._share,
             observed=observed,
             learned_from=self._healthy.total(),
             touched=agents.total(),
-            touched_runaways=_over(self._runaways, limit),
+            touched_runaways=_reaching(self._runaways, limit),
             touched_agents=agents.most_common(_AGENTS_NAMED),
         )
 
@@ -81,8 +81,8 @@ class Tuner:
         self.turns.add(turns, agent, is_runaway)
 
 
-def _over(counts: Counter[int], limit: int) -> int:
-    return sum(sessions for value, sessions in counts.items() if value > limit)
+def _reaching(counts: Counter[int], limit: int) -> int:
+    return sum(sessions for value, sessions in counts.items() if value >= limit)
 
 
 def _rounded_up(number: int) -> int:

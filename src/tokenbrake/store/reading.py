@@ -18,6 +18,7 @@ BATCH = 250
 _FULLEST = Script("fullest", flags="allow-oom")
 _BINS_PER_DOUBLING = 8
 _HOURS_PER_READ = 12
+_WHOLE_TIMELINE = 10_000
 
 Index = Literal["sessions", "flagged"]
 Unit = Literal["tokens", "cost"]
@@ -126,8 +127,10 @@ class Reader:
         packed = await self._read("bucket", scope, owner, period)
         return _bucket(packed) if packed else Bucket()
 
-    async def timeline(self, session: str) -> list[CallRecord]:
-        return [_call(entry) for entry in await self._read("timeline", session)]
+    async def timeline(self, session: str, count: int = _WHOLE_TIMELINE) -> dict[int, CallRecord]:
+        """The latest calls in the order of their ending, by a number that counts from the session's first."""
+        total, entries = await self._read("timeline", session, count)
+        return dict(enumerate(map(_call, entries), max(0, total - len(entries)) + 1))
 
     async def sessions_before(self, index: Index, before: int, count: int = BATCH) -> tuple[list[Listed], int | None]:
         """About `count` sessions, newest first, and the `before` of the next ones, or None after the last."""
@@ -138,10 +141,10 @@ class Reader:
         """Scored by the cost of their last minute."""
         return [each for each in self._listed(await self._read("burning", count)) if each.score]
 
-    async def fullest_budgets(self) -> AsyncIterator[SharedBudget]:
-        rank, seen = 0, BATCH
-        while seen == BATCH:
-            seen, rows = await _FULLEST.run(self._client, self.tenant, rank, BATCH)
+    async def fullest_budgets(self, batch: int = BATCH) -> AsyncIterator[SharedBudget]:
+        rank, seen = 0, batch
+        while seen == batch:
+            seen, rows = await _FULLEST.run(self._client, self.tenant, rank, batch)
             rank += len(rows)
             for member, packed in rows:
                 scope, owner, period, unit = member.decode().split(":")

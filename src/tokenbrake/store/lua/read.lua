@@ -25,7 +25,10 @@ end
 
 function read.bucket(scope, id, period) return redis.call('GET', key.budget(scope, id, period)) end
 
-function read.timeline(id) return redis.call('LRANGE', key.timeline(id), 0, -1) end
+function read.timeline(id, count)
+  local session = find(key.session(id)) or {}
+  return { session.entries or 0, redis.call('LRANGE', key.timeline(id), '-' .. count, -1) }
+end
 
 function read.spend(day, cursor, count) return redis.call('HSCAN', key.spend(day), cursor, 'COUNT', count) end
 
