@@ -34,7 +34,7 @@ _TRIPS = {
 }
 _LOOP = ("loop", "A looping agent was stopped")
 # What the agent is told to do is of no use to the person on call.
-_CAUSE = re.compile(r"(?:\[?tokenbrake\]?:? (?:[\w ]+: )?)?(.*?)(?:\. [A-Z].*|\.?)", re.DOTALL)
+_AROUND_THE_CAUSE = re.compile(r"^\[?tokenbrake\]?:? (?:[\w ]+: )?|\. [A-Z].*|\.$", re.DOTALL)
 
 
 class Signs(Struct):
@@ -82,7 +82,7 @@ class Signs(Struct):
         return notice
 
     def _trip(self, severity: Severity, kind: str, title: str) -> Notice:
-        cause = _CAUSE.sub(r"\1", self.report.message, count=1) if self.report.message else ""
+        cause = _AROUND_THE_CAUSE.sub("", self.report.message)
         alert = self._alert(severity, kind, title, f"Cause: {cause}." if cause else "")
         return Notice(alert, trips_of_session(self.report.session), self.report.policy.alerts.repeat_after)
 
@@ -142,7 +142,7 @@ class Signs(Struct):
         if signs.growth_turns and report.growth_streak >= signs.growth_turns:
             title = f"A prompt has grown by more than half for {report.growth_streak} turns in a row"
             yield self._once(signs.severity, "growth", title, f"It is now {report.record.input:,} tokens.")
-        if signs.repeat_rate and report.repeat_rate > signs.repeat_rate and turn >= _TURNS_FOR_A_REPEAT_RATE:
+        if signs.repeat_rate and round(report.repeat_rate, 6) > signs.repeat_rate and turn >= _TURNS_FOR_A_REPEAT_RATE:
             yield self._once(
                 signs.severity, "repeats", f"{report.repeat_rate:.0%} of an agent's tool calls are repeats"
             )
