@@ -143,9 +143,11 @@ def test_a_port_in_use_is_named(up, option):
 
 def test_a_redis_that_is_away_or_wants_another_password_is_named_without_the_password(up, tmp_path):
     with RedisServer(tmp_path / "redis") as redis:
-        gateways = {port: up("--redis", f"redis://:hunter2@{LOOPBACK}:{port}") for port in (claim_port(), redis.port)}
+        causes = {claim_port(): "ConnectionError", redis.port: "AuthenticationError"}
+        gateways = {port: up("--redis", f"redis://:hunter2@{LOOPBACK}:{port}") for port in causes}
         for port, gateway in gateways.items():
             assert f"cannot use Redis at {LOOPBACK}:{port}" in gateway.failure()
+            assert causes[port] in gateway.output()
             assert "hunter2" not in gateway.output()
 
 

@@ -3,20 +3,23 @@
 import asyncio
 import secrets
 from itertools import count
+from typing import Any
 
+import structlog
 from msgspec.msgpack import encode
 
 from tokenbrake.store.connection import Client, StoreUnavailableError
 from tokenbrake.store.lane import BOOKS, Lane, RedisClock
 from tokenbrake.store.messages import Admission, Answer, Receipt, Settlement
 from tokenbrake.store.names import TENANTS_KEY
-from tokenbrake.store.scripts import Script, command
+from tokenbrake.store.scripts import Script, ScriptError, command
 
 _EXTEND = Script("extend", BOOKS, flags="allow-oom")
 _RENEW = Script("renew", BOOKS, flags="allow-oom")
 _SWEEP = Script("sweep", BOOKS, flags="allow-oom")
 _JOB = Script("job", flags="no-writes")
 _TENANT_LIFE = 400 * 86400
+log = structlog.get_logger()
 
 
 class Ledger:
@@ -28,6 +31,7 @@ class Ledger:
         self._worker = secrets.token_hex(8)
         self._sequence = count(1)
         self._lanes: dict[str, Lane] = {}
+        self._probe_fault = ""
 
     @property
     def backlog(self) -> int:
@@ -55,21 +59,31 @@ class Ledger:
         """Frees the hold, if there is one, of a call that went nowhere and is not worth a record."""
         self._lane(tenant).settle((next(self._sequence), encode({"call": call}), b"", b"", b""))
 
+    def confirm_settlements(self) -> None:
+        """Finds and repairs what Redis has lost of tenants that have had no call since."""
+        for lane in self._lanes.values():
+            lane.confirm()
+
     async def is_reachable(self) -> bool:
         try:
             await command(self.client, "EXISTS", TENANTS_KEY)
-        except StoreUnavailableError:
+        except StoreUnavailableError as error:
+            # Until a call comes, nothing else would say why.
+            if str(error) != self._probe_fault:
+                log.error("store did not answer a probe", cause=str(error))
+            self._probe_fault = str(error)
             return False
+        self._probe_fault = ""
         return not self.fault
 
     async def extend(self, tenant: str, call: str, tokens: int) -> tuple[int, int, bool]:
         """The output tokens added to a hold, the budget that limited them, and whether only other holds did."""
-        added, budget, busy = await _EXTEND.run(self.client, tenant, call, tokens)
+        added, budget, busy = await self._run(_EXTEND, tenant, call, tokens)
         return added, budget, bool(busy)
 
     async def renew(self, tenant: str, leases: list[tuple[str, int, int]]) -> set[str]:
         """Takes (call, lease, output so far). Returns the sessions that were stopped in the last minute."""
-        return {session.decode() for session in await _RENEW.run(self.client, tenant, encode(leases))}
+        return {session.decode() for session in await self._run(_RENEW, tenant, encode(leases))}
 
     async def find_job(self, tenant: str, name: str) -> bytes | None:
         job: bytes | None = await _JOB.run(self.client, tenant, name)
@@ -105,6 +119,15 @@ class Ledger:
         for lane in self._lanes.values():
             lane.close()
         await self.client.aclose()
+
+    async def _run(self, script: Script, tenant: str, *args: bytes | str | int) -> Any:
+        """A failure spares the tenant's next calls the wait for a timeout of their own."""
+        try:
+            return await script.run(self.client, tenant, *args)
+        except StoreUnavailableError as error:
+            if not isinstance(error, ScriptError):
+                self._lane(tenant).note_fault(error)
+            raise
 
     def _lane(self, tenant: str) -> Lane:
         if tenant not in self._lanes:
