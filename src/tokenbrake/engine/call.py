@@ -15,7 +15,7 @@ from tokenbrake.engine.rewriting import rewrite
 from tokenbrake.engine.ruling import Ruling, decision_of, hardest, rule
 from tokenbrake.engine.services import Services
 from tokenbrake.model import Action, Refusal, RefusedError
-from tokenbrake.telemetry import metrics
+from tokenbrake.telemetry import logs
 
 _MAX_OPEN_BYTES = 256 << 20
 _ENTRIES_FOLDED_INLINE = 32
@@ -36,7 +36,7 @@ class Call:
                 raise RefusedError(refusals.OVERLOADED)
             return await self._decide(body)
         except RefusedError as error:
-            metrics.count_rejected(error.refusal.reason)
+            logs.note_rejected(error.refusal.reason)
             shadow = self._arrival.rules.shadow
             return UNCHANGED if shadow else refusals.respond(self._arrival.route.format, error.refusal)
         finally:
@@ -67,7 +67,7 @@ class Call:
             command = None if ruling.refusal else self._forward(proposal, admitted, ruling, closing)
         except BaseException:
             services.ledger.release(proposal.caller.tenant, proposal.admission.call)
-            services.outage.spent -= min(services.outage.spent, admitted.outage_hold or 0)
+            services.outage.release(proposal.admission.call)
             raise
         closing.report.added_seconds = time.monotonic() - started
         self._remember_for_outage(closing, admitted, ruling.refusal)

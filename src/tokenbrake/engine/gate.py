@@ -15,7 +15,7 @@ from tokenbrake.formats.routes import Kind, Route, route
 from tokenbrake.model import PROBE_PATH, Refusal
 from tokenbrake.policy.identity import OWN_HEADERS, Peer
 from tokenbrake.policy.signing import signed_headers
-from tokenbrake.telemetry import metrics
+from tokenbrake.telemetry import logs, metrics
 from tokenbrake.wire.limits import MAX_BODY_BYTES
 
 NEEDED_MODES = ("BUFFERED", "STREAMED")
@@ -83,7 +83,7 @@ async def open_exchange(
     if found.kind is Kind.UNMETERED:
         metrics.count_unmetered(found.label, denied=bool(refusal) and not services.rules.shadow)
     elif refusal:
-        metrics.count_rejected(refusal.reason)
+        logs.note_rejected(refusal.reason)
     if refusal and not services.rules.shadow:
         return refusals.respond(found.format, refusal), PASSING
     if refusal or found.kind not in (Kind.METERED, Kind.FETCH):

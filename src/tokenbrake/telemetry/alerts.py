@@ -18,7 +18,7 @@ _LISTED_IN_A_DIGEST = 3
 # Each has a meaning in some chat's markup. Its full-width twin reads the same and has none.
 _MARKUP = re.compile(r"[<>@#&*`~|\[\]\\]|:(?=\S\S*:|//)|(?<![^\W_])_|_(?![^\W_])")
 _FULL_WIDTH_OFFSET = 0xFEE0
-_DOT_OF_A_DOMAIN = re.compile(r"(?<=\w)\.(?=[^\W\d_]{2,}\b)")
+_DOT_OF_A_DOMAIN = re.compile(r"(?<=\w)\.(?=[^\W\d_]{2})")
 
 
 class Alert(Struct, kw_only=True):

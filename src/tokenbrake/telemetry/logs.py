@@ -109,6 +109,12 @@ def log_call(report: CallReport) -> None:
         _writer.add(_encode(line))
 
 
+def note_rejected(reason: str) -> None:
+    """A call that was turned away before it had a session, or in shadow mode would have been."""
+    metrics.count_rejected(reason)
+    structlog.get_logger().info("call rejected", reason=reason)
+
+
 def _emit(_logger: Any, _method: str, event: EventDict) -> EventDict:
     line = {"time": msgspec.to_builtins(datetime.now(UTC)), "level": event["level"], "event": event["event"], **event}
     if _writer:

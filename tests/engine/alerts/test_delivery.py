@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 import pytest
@@ -120,10 +121,11 @@ async def test_a_steady_stream_becomes_digests_after_the_burst(ledger, inbox):
 
 
 async def test_receivers_that_hang_hold_up_neither_another_nor_the_threads_that_calls_use(ledger, inbox):
-    urls = [inbox.webhook(f"slow{n}") for n in range(33)] + [inbox.webhook("chat")]
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+    urls = [inbox.webhook(f"slow{n}") for n in range(3)] + [inbox.webhook("chat")]
     async with Replicas(ledger, notify={"p2": urls}).running() as replicas:
         await replicas.tell("one")
-        await until(lambda: len(inbox.tries) == 34 and inbox.texts("chat"))
+        await until(lambda: len(inbox.tries) == 4 and inbox.texts("chat"))
         assert len(inbox.received) == 1
         inbox.may_answer.set()
 

@@ -17,7 +17,7 @@ from tokenbrake.telemetry.receivers import DeliveryError, Receiver, receivers_of
 
 POLL_SECONDS = 1.0
 _CLOSING_SECONDS = 3
-_MOST_THREADS = 64
+_MOST_THREADS = 32
 _read_alert = Decoder(Alert).decode
 log = structlog.get_logger()
 
