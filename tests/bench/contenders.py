@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -110,8 +111,9 @@ def litellm(upstream):
         config.write_text(json.dumps({"model_list": [{"model_name": "gpt-4o", "litellm_params": model}]}))
         command = [PEERS / "litellm/bin/litellm", "--config", config, "--host", LOOPBACK, "--port", str(port)]
         env = {"PATH": os.environ["PATH"], "HOME": str(folder), "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        env["LITELLM_MASTER_KEY"] = key = f"sk-{secrets.token_hex(32)}"
         with started(Process("LiteLLM", command, folder / "log", env), (LOOPBACK, port)) as process:
-            yield Running(f"http://{LOOPBACK}:{port}", [process])
+            yield Running(f"http://{LOOPBACK}:{port}", [process], {"authorization": f"Bearer {key}"})
 
 
 @contextmanager
