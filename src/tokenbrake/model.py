@@ -47,7 +47,7 @@ class Turn(Struct, frozen=True):
     aside: str = ""
     """Text that is billed but is no part of the dialogue: reasoning, schemas, the output of provider-side tools."""
     media_tokens: int = 0
-    """A bounded estimate for images, audio, files and token ids."""
+    """A bounded estimate for what is billed and is not text: media, token ids, sealed thinking, markup."""
     media_digest: int = 0
     """Tells one screenshot from the next; 0 without media."""
 

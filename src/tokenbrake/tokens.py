@@ -107,7 +107,8 @@ def _byte_kinds() -> bytes:
 
 _BYTE_KINDS = _byte_kinds()
 """Letters, digits, space, punctuation, and the first bytes of characters of two, three and four bytes."""
-_WEIGHTS = {b"a": 0.2, b"A": 0.3, b"0": 0.5, b" ": 0.1, b".": 0.6, b"2": 0.35, b"3": 0.8, b"4": 2.0}
+_WEIGHTS = {b"a": 0.2, b"A": 0.3, b"0": 0.5, b" ": 0.1, b".": 0.6, b"2": 0.35, b"3": 0.9, b"4": 2.0}
+_WEIGHTS |= {b" a": 0.15, b".a": 0.1, b"aA": 0.8, b"0a": 0.7, b"a0": 0.7, b"0A": 0.7, b"A0": 0.7, b"  ": -0.1}
 
 
 def estimate_tokens(text: str) -> int:

@@ -30,7 +30,7 @@ class Option(Struct):
 
 
 def estimate_input(request: Request, price: ModelPrice, tokens: int) -> int:
-    return ceil(tokens * price.input_factor) + price.tools_overhead * request.has_tools
+    return ceil(tokens * price.input_factor) + price.call_overhead + price.tools_overhead * request.has_tools
 
 
 def make_offer(request: Request, price: ModelPrice, tokens: int, holds: Holds, editable: bool) -> Offer:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from msgspec import Raw
@@ -14,7 +15,7 @@ from tokenbrake.formats.history import add_user_block, contains, with_blocks
 from tokenbrake.formats.meter import Meter, MeterFactory, label
 from tokenbrake.formats.openai import stated_cost
 from tokenbrake.formats.paths import ModelInPath
-from tokenbrake.formats.request import Request, is_on
+from tokenbrake.formats.request import Request, identifier, is_on
 from tokenbrake.formats.tools import tool_type
 from tokenbrake.model import Refusal, Usage
 from tokenbrake.wire import json
@@ -25,6 +26,7 @@ from tokenbrake.wire.sse import write_event
 _PATH = re.compile(r"/messages$|/anthropic/models/(?!count-tokens:).+:(stream)?rawpredict$")
 _THREAD_PATH = re.compile(r"/threads/[^/]+/messages$")
 _SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "advisor", "tool_search", "mcp_toolset")
+_EMPTY_BLOCK = {"type": "text", "text": ""}
 _THINKING = ("thinking", "redacted_thinking")
 _MAY_THINK = re.compile(rb'thinking"')
 _MARKS = re.compile(rb'"type"\s*:\s*"(?:tool_use|tool_result|thinking)"')
@@ -42,12 +44,14 @@ def _error_body(refusal: Refusal) -> Object:
 def _read_block(draft: Draft, block: Any) -> Call | None:
     kind = as_text(as_object(block).get("type"))
     if kind.endswith("tool_use"):
+        draft.media_tokens += claude.CALL_MARKUP_TOKENS
         return draft.call(block.get("name"), block.get("id"), block.get("input") or {}, by_provider=kind != "tool_use")
     if kind == "tool_result":
         draft.result(draft.flatten(block.get("content")), block.get("tool_use_id"), block.get("is_error") is True)
     elif kind in _THINKING:
         draft.signed = True
         draft.think(block.get("thinking"))
+        draft.recall(block.get("signature") or block.get("data"), block.get("thinking"))
     elif kind in ("text", ""):
         draft.say(draft.flatten(block))
     else:
@@ -86,10 +90,12 @@ def _usage(report: Object) -> Usage:
 
 
 class MessagesMeter(Meter):
-    def __init__(self, headers: Mapping[str, str]) -> None:
+    def __init__(self, headers: Mapping[str, str], in_thread: bool = False) -> None:
         super().__init__(headers)
+        self._in_thread = in_thread
         self._report: Object = {}
         self._call: Call | None = None
+        self._next_block: int | None = None
 
     def read_event(self, event: Object, name: str) -> None:
         kind = event.get("type")
@@ -97,6 +103,7 @@ class MessagesMeter(Meter):
             self._read_delta(as_object(event.get("delta")))
         elif kind == "content_block_start":
             self._call = _read_block(self.draft, event.get("content_block"))
+            self._next_block = as_count(event.get("index")) + 1
         elif kind == "message_delta":
             self._add_report(event.get("usage"))
             self._stopped, self.usage_is_final = True, bool(event.get("usage")) and self.usage is not None
@@ -107,6 +114,7 @@ class MessagesMeter(Meter):
         elif kind == "message_start" or not self.is_stream:
             message = as_object(event.get("message")) or event
             self.model = label(message.get("model"))
+            self.response_id = label(message.get("id")) if self._in_thread else ""
             _read_content(self.draft, message.get("content"))
             self._add_report(message.get("usage"))
 
@@ -123,21 +131,39 @@ class MessagesMeter(Meter):
         self._report.update((key, value) for key, value in as_object(report).items() if value is not None)
         if self._report:
             self.usage = _usage(self._report)
+        for iteration in objects(self._report.get("iterations")):
+            if iteration.get("type") == "fallback_message":
+                self.model = label(iteration.get("model")) or self.model
 
     def _error_event(self, refusal: Refusal) -> bytes:
-        return write_event(json.encode(_error_body(refusal)), "error")
+        """Unless a block has ended, Claude Code asks again without a stream, which nothing can cut.
+
+        So an empty one goes first. Ending the open block instead would have it run half a tool call.
+        """
+        events = [_error_body(refusal)]
+        if self._next_block is not None and refusal.retry_after is None:
+            events[:0] = [
+                {"type": "content_block_start", "index": self._next_block, "content_block": _EMPTY_BLOCK},
+                {"type": "content_block_stop", "index": self._next_block},
+            ]
+        return b"".join(write_event(json.encode(event), event["type"]) for event in events)
 
 
 class MessagesRequest(Request):
     _model_in_path: ClassVar[ModelInPath] = ModelInPath(r"/anthropic/models/(?P<model>[^/:]+):", safe="@")
     _preamble_paths = (("system",), ("tools",), ("output_config", "format"), ("output_format",))
+    _schema_prompt_tokens = claude.SCHEMA_PROMPT_TOKENS
     _cap_paths = (("max_tokens",),)
     _budget_paths = (("thinking", "budget_tokens"),)
     _cache_marks = (b'"cache_control"',)
 
     @property
     def meter(self) -> MeterFactory:
-        return MessagesMeter
+        return partial(MessagesMeter, in_thread=True) if self._document.fields.get("thread") else MessagesMeter
+
+    @property
+    def hides_input(self) -> bool:
+        return bool(self.previous_response_id)
 
     @property
     def server_tools(self) -> int:
@@ -148,13 +174,32 @@ class MessagesRequest(Request):
     def reasons(self) -> bool | None:
         return claude.thinks(self._document, ())
 
+    def set_output_cap(self, tokens: int) -> None:
+        """A fallback model may have a cap and a thinking budget of its own. Without them it takes the request's."""
+        cap, fallbacks = max(tokens, self.min_output_cap), self._fallbacks()
+        for fallback in fallbacks:
+            if as_count(fallback.get("max_tokens")) > cap:
+                del fallback["max_tokens"]
+            if as_count(as_object(fallback.get("thinking")).get("budget_tokens")) >= cap:
+                del fallback["thinking"]
+        if fallbacks:
+            self._document.set(("fallbacks",), fallbacks)
+        super().set_output_cap(tokens)
+
     def append_user_text(self, history: list[Raw], text: str) -> None:
+        """Only a reply may follow a system message, so the text goes before any that end the history."""
+        instructions: list[Raw] = []
+        while history and json.text_member(json.members(history[-1]), "role") == "system":
+            instructions.append(history.pop())
         add_user_block(history, {"type": "text", "text": text})
+        history += reversed(instructions)
 
     def _read_settings(self, fields: Object) -> None:
         self._document.refuse_other_capitals(_BILLED_KEYS)
         self.stream = is_on(fields.get("stream"))
         self.service_tier = label(fields.get("speed"))
+        if "thread" in fields:
+            self.previous_response_id = identifier(self._document.get("thread", "previous_message_id"))
         # Claude Code's two ways of naming its session.
         user = as_text(self._document.get("metadata", "user_id"))
         if user.startswith("{"):
@@ -163,8 +208,15 @@ class MessagesRequest(Request):
             self.client_session = user.rpartition("_session_")[2]
 
     def _read_cap(self) -> int | None:
-        only_warms_cache = type(cap := self._document.fields.get("max_tokens")) is int and cap == 0
-        return 0 if only_warms_cache else super()._read_cap()
+        if type(given := self._document.fields.get("max_tokens")) is int and given == 0:
+            return 0  # it only warms the cache
+        cap = super()._read_cap()
+        for fallback in self._fallbacks():
+            cap = cap and max(cap, as_count(fallback.get("max_tokens")))
+        return cap
+
+    def _fallbacks(self) -> list[Object]:
+        return objects(self._document.get("fallbacks")) if "fallbacks" in self._document.fields else []
 
     def _read_item(self, draft: Draft, item: Any) -> None:
         draft.role = role_of(as_object(item))

@@ -51,6 +51,7 @@ class BedrockFormat(Format):
 
 def _read_block(draft: Draft, block: Object) -> Call | None:
     if use := as_object(block.get("toolUse")):
+        draft.media_tokens += claude.CALL_MARKUP_TOKENS
         by_provider = use.get("type") == "server_tool_use"
         return draft.call(use.get("name"), use.get("toolUseId"), use.get("input") or {}, by_provider=by_provider)
     if "text" in block:
@@ -60,7 +61,9 @@ def _read_block(draft: Draft, block: Object) -> Call | None:
         draft.result(draft.flatten(parts), result.get("toolUseId"), result.get("status") == "error")
     elif reasoning := as_object(block.get("reasoningContent")):
         draft.signed = True
-        draft.think(as_object(reasoning.get("reasoningText", reasoning)).get("text"))
+        thought = as_object(reasoning.get("reasoningText", reasoning))
+        draft.think(thought.get("text"))
+        draft.recall(thought.get("signature") or thought.get("redactedContent"), thought.get("text"))
     elif cited := as_object(block.get("citationsContent")):
         draft.say(draft.flatten(cited.get("content")))
     elif "cachePoint" not in block:
@@ -171,6 +174,7 @@ class ConverseRequest(Request):
             claude.suit_model(self._document, _NATIVE, self.model)
         else:
             self._drop(*_NATIVE)
+            self.drop_thinking(len(self.items))
 
 
 def _with_tools_as_text(item: Raw) -> Raw:

@@ -7,6 +7,12 @@ from tokenbrake.wire.document import Document
 THINKING_LEFT_OUT = "(thinking left out)"
 """Stands in a reply that held nothing else, since a message may not be empty."""
 
+SCHEMA_PROMPT_TOKENS = 150
+"""The instructions that Anthropic puts around a response schema."""
+
+CALL_MARKUP_TOKENS = 25
+"""What Claude's markup around a tool call takes beyond OpenAI's. Nova's is as long."""
+
 _BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(?:3|[a-z]+-4-(?:[015]\b|2025))")
 
 

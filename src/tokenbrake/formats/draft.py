@@ -14,6 +14,9 @@ _UNBILLED_KEYS = frozenset({"signature", "encrypted_index", "cache_control", "id
 _ENCRYPTED_TEXT_KEYS = ("encrypted_content", "encrypted_stdout")
 # Charged against the room for every piece, so that empty ones cannot pile up.
 _PIECE_COST = 4
+# Measured on recorded calls that sent such thinking back: five to eight characters of base64 to a token.
+_SEALED_CHARS_PER_TOKEN = 6
+_MOST_SEALED_TOKENS = 32_000
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant", "model": "assistant"}
 
 
@@ -93,6 +96,11 @@ class Draft:
     def result(self, text: str, call_id: Any, is_error: bool = False) -> None:
         if self._room > 0:
             self._results.append(ToolResult(self._fit(text), self._fit(json.as_text(call_id)), is_error))
+
+    def recall(self, sealed: Any, shown: Any = "") -> None:
+        """Thinking that comes back encrypted is billed as input, in full, though at most a summary is shown."""
+        hidden = len(json.as_text(sealed)) - len(json.as_text(shown))
+        self.media_tokens += min(max(hidden, 0) // _SEALED_CHARS_PER_TOKEN, _MOST_SEALED_TOKENS)
 
     def attach(self, media: Media) -> None:
         self.media_tokens += media.tokens

@@ -31,6 +31,8 @@ def _error_body(refusal: Refusal) -> Object:
 
 
 def _read_part(draft: Draft, part: Object) -> None:
+    if len(part) > 1:
+        draft.recall(part.get("thoughtSignature") or part.get("thought_signature"))
     if "text" in part:
         (draft.think if part.get("thought") else draft.say)(part["text"])
     elif call := as_object(part.get("functionCall") or part.get("function_call")):
@@ -105,7 +107,7 @@ class GeminiMeter(Meter):
             self._report, self._stopped = report, True
             self.usage_is_final = self.usage_is_final or has_ended
         if "error" in event:
-            self.failed, self._stopped = True, False
+            self.failed = True
 
     def _error_event(self, refusal: Refusal) -> bytes:
         error = json.encode(_error_body(refusal))

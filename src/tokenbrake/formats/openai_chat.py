@@ -55,7 +55,8 @@ def _read_words(draft: Draft, message: Object) -> None:
 def _calls_in(message: Object) -> list[tuple[Object, Any, Any]]:
     """Each call's entry, name and arguments."""
     entries = objects(message.get("tool_calls"))
-    if message.get("function_call"):
+    # Some servers fill in every field that they know, with empty strings.
+    if any(as_object(message.get("function_call")).values()):
         entries.append({"function": message["function_call"]})
     functions = (as_object(entry.get("function") or entry.get("custom")) for entry in entries)
     return [
@@ -87,7 +88,7 @@ class ChatMeter(Meter):
         self.model = label(event.get("model")) or self.model
         # Some providers send a running total with every chunk.
         self._stopped, self.usage_is_final = True, self._has_reason or not choices
-        return self._hides_usage and not choices and "usage" in event and not self.failed
+        return self._hides_usage and not choices and report is event.get("usage") and not self.failed
 
     def _read_choice(self, choice: Object) -> None:
         # Every choice is billed, and the first is the one that a conversation goes on with.

@@ -68,7 +68,8 @@ class EmbeddingsRequest(OpenAIRequest):
         return 0
 
     def _split_history(self, history: Any) -> list[Raw]:
-        return split_plain_input(history)
+        # Voyage's embeddings of images and of chunks in context take `inputs`.
+        return split_plain_input(self._document.find("inputs") if history is None else history)
 
     def _read_item(self, draft: Draft, item: Any) -> None:
         read_plain_input(draft, item)
@@ -78,7 +79,7 @@ class Embeddings(OpenAIFormat):
     name = "openai-embeddings"
 
     def meters(self, path: str) -> bool:
-        return path.endswith("/embeddings")
+        return path.endswith(("/embeddings", "/multimodalembeddings", "/contextualizedembeddings"))
 
     def path_for(self, document: Document) -> str | None:
         return "/v1/embeddings" if "embed" in json.as_text(document.fields.get("model")) else None

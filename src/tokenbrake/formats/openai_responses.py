@@ -1,5 +1,6 @@
 """OpenAI Responses."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +20,9 @@ from tokenbrake.wire.document import Document
 from tokenbrake.wire.json import Object, as_count, as_object, as_text, objects
 from tokenbrake.wire.sse import write_event
 
-_SERVER_TOOLS = ("web_search", "x_search", "file_search", "code_interpreter", "mcp", "image_generation")
+_SERVER_TOOLS = ("web_search", "x_search", "file_search", "tool_search", "code_interpreter", "mcp", "image_generation")
+_REFERENCED_ITEM_TOKENS = 300
+_NOT_FOR_A_HEADER = re.compile(r"[^ -~]")
 _FEES = {"web_search_call": "web_search", "file_search_call": "file_search", "code_interpreter_call": "code_execution"}
 _ARGUMENT_KEYS = ("arguments", "input", "action", "actions", "operation", "code", "queries")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done")
@@ -27,26 +30,46 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", 
 
 def _read_item(draft: Draft, item: Object) -> None:
     kind = as_text(item.get("type"))
-    if "role" in item or kind == "message":
-        draft.role = role_of(item) if "role" in item else draft.role
-        content = item.get("content")
-        for part in content if type(content) is list else [content]:
-            draft.say(as_object(part).get("refusal") or draft.flatten(part))
-    elif kind.endswith(("_call_output", "_approval_response")):
-        draft.result(draft.flatten(item.get("output")), item.get("call_id"), item.get("status") == "failed")
+    if "role" in item or kind in ("message", "agent_message"):
+        _read_message(draft, item)
+    elif kind == "configuration_update":
+        draft.role = "system"
+        draft.note(draft.flatten(item))
+    elif kind.endswith(("_call_output", "_approval_response")) or (kind.endswith("_output") and item.get("call_id")):
+        output = draft.flatten(item.get("output") or item.get("tools") or item.get("result"))
+        draft.result(output, item.get("call_id"), item.get("status") == "failed")
     elif kind == "reasoning":
         draft.role = "assistant"
-        for part in objects(item.get("content")) or objects(item.get("summary")):
-            draft.think(part.get("text"))
+        shown = "".join(as_text(part.get("text")) for part in objects(item.get("content") or item.get("summary")))
+        draft.think(shown)
+        draft.recall(item.get("encrypted_content"), shown)
     elif kind.endswith("_call"):
         draft.role = "assistant"
-        arguments = next((item[key] for key in _ARGUMENT_KEYS if key in item), None)
-        draft.call(item.get("name") or kind, item.get("call_id"), arguments, by_provider="call_id" not in item)
-        draft.note(draft.flatten(item.get("output") or item.get("outputs") or item.get("results")))
+        _read_call(draft, item, kind)
     else:
         # A compacted history stands where the task stood; any other item is the provider's own.
         draft.role = draft.role if kind == "compaction" else "assistant"
         draft.note(draft.flatten(item) + as_text(item.get("id")))
+        if item.keys() <= {"id", "type"}:
+            draft.media_tokens += _REFERENCED_ITEM_TOKENS
+
+
+def _read_message(draft: Draft, message: Object) -> None:
+    draft.role = role_of(message) if "role" in message else draft.role
+    content = message.get("content")
+    for part in content if type(content) is list else [content]:
+        draft.say(as_object(part).get("refusal") or draft.flatten(part))
+    if "tools" in message:
+        draft.note(draft.data(message["tools"]))
+
+
+def _read_call(draft: Draft, item: Object, kind: str) -> None:
+    arguments = next((item[key] for key in _ARGUMENT_KEYS if key in item), None)
+    if kind == "web_search_call":
+        # The pages that were found are listed among its arguments, though the model did not write them.
+        arguments = {key: value for key, value in as_object(arguments).items() if key != "sources"}
+    draft.call(item.get("name") or kind, item.get("call_id"), arguments, by_provider=not item.get("call_id"))
+    draft.note(draft.flatten(item.get("output") or item.get("outputs") or item.get("results")))
 
 
 class ResponsesMeter(Meter):
@@ -80,10 +103,8 @@ class ResponsesMeter(Meter):
             self._counted.remove(index)
             del output[before:]
         # Opening a page that a search found has no fee.
-        if (tool := _FEES.get(as_text(item.get("type")))) and as_object(item.get("action")).get("type") in (
-            None,
-            "search",
-        ):
+        is_charged = as_object(item.get("action")).get("type") in (None, "search")
+        if is_charged and (tool := _FEES.get(as_text(item.get("type")))):
             self._uses[tool] += 1
 
     def _read_response(self, response: Object, is_last: bool) -> None:
@@ -91,7 +112,8 @@ class ResponsesMeter(Meter):
         self.model = label(response.get("model")) or self.model
         is_running = response.get("status") in ("queued", "in_progress")
         # A background job goes on when its stream is dropped.
-        self.pending = is_running and (not self.is_stream or response.get("background") is True)
+        is_job = response.get("background") is True or not (self.is_stream or response.get("usage"))
+        self.pending = is_running and is_job
         if self.pending or not is_last:
             return
         self.failed = bool(response.get("error"))
@@ -136,11 +158,10 @@ class ResponsesRequest(OpenAIRequest):
     def hides_input(self) -> bool:
         return bool(self.previous_response_id or self.conversation_id or self._document.find("prompt"))
 
-    def can_trim(self) -> bool:
-        return self._is_dialogue and not self.hides_input
-
     def _read_settings(self, fields: Object) -> None:
         super()._read_settings(fields)
+        # Codex declares its tools in the first item of the history.
+        self.has_tools = self.has_tools or any(tool_type(item) == "additional_tools" for item in self.items[:1])
         self.previous_response_id = identifier(fields.get("previous_response_id"))
         self.conversation_id = identifier(self._document.get("conversation", "id") or fields.get("conversation"))
         if "%" in self.path or "compact" in self.path.lower():
@@ -181,6 +202,13 @@ def _without_reasoning(item: Raw) -> Raw | None:
 
 class Responses(OpenAIFormat):
     name = "openai-responses"
+
+    def refuse(self, refusal: Refusal) -> tuple[dict[str, str], bytes]:
+        """Codex drops the message of a 429, but shows this header's text, followed by ", or try again later."."""
+        headers, body = super().refuse(refusal)
+        if refusal.status == 429:
+            headers["x-codex-promo-message"] = _NOT_FOR_A_HEADER.sub("?", refusal.message).removesuffix(".")
+        return headers, body
 
     def meters(self, path: str) -> bool:
         return path.endswith(("/responses", "/responses/compact"))

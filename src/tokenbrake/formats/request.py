@@ -12,7 +12,7 @@ from tokenbrake.formats.draft import Draft
 from tokenbrake.formats.history import HistoryEdits
 from tokenbrake.formats.meter import MeterFactory
 from tokenbrake.formats.paths import ModelInPath
-from tokenbrake.formats.tools import described
+from tokenbrake.formats.tools import described, unshown_tokens
 from tokenbrake.model import Turn
 from tokenbrake.wire import json
 from tokenbrake.wire.document import Document, Path, malformed, too_large
@@ -60,6 +60,7 @@ class Request(ABC):
     _history_key = "messages"
     _model_in_path: ClassVar[ModelInPath | None] = None
     _preamble_paths: ClassVar[tuple[Path, ...]] = ()
+    _schema_prompt_tokens = 0
     _cap_paths: tuple[Path, ...] = ()
     """Every field that may hold the output cap. The first is written when the client used none."""
     _budget_paths: ClassVar[tuple[Path, ...]] = ()
@@ -131,6 +132,7 @@ class Request(ABC):
                 self._read_system(draft, value)
             else:
                 draft.note(draft.data(value))
+                draft.media_tokens += unshown_tokens(value) if key == "tools" else self._schema_prompt_tokens
             return draft.turn()
         except RecursionError:
             return Turn("system", aside=bytes(part).decode(errors="replace"))
@@ -200,7 +202,8 @@ class Request(ABC):
         self._fit_thinking_budget()
 
     def can_trim(self) -> bool:
-        return self._is_dialogue
+        """The start of a chained request answers calls that only the provider has."""
+        return self._is_dialogue and not (self.previous_response_id or self.conversation_id)
 
     def trim(self, start: int, stop: int, summary: str) -> None:
         """Put a summary in place of `items[start:stop]`; both ends are the first item of an assistant's turn."""

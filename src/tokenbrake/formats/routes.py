@@ -31,7 +31,7 @@ _UNMETERED = {
     "files": r"/(?:files|uploads|vector_stores|containers)\b",
     "images": r"/(?:images|videos)\b|:predict",
     "audio": r"/audio\b",
-    "batches": r"/batches\b|:(?:async)?batch",
+    "batches": r"/batches\b|:(?:asyncbatch|batchgenerate)",
     "realtime": r"/realtime\b|bidigenerate",
 }
 

@@ -8,6 +8,9 @@ from msgspec import Raw, Struct
 
 from tokenbrake.wire import json
 
+_DECLARED_BY_THE_CLIENT = ("", "function", "custom", "namespace")
+_BUILT_IN_TOOL_TOKENS = 800
+
 
 class _Typed(Struct):
     type: str = ""
@@ -21,6 +24,12 @@ def tool_type(tool: Any) -> str:
         return _decode_type(tool if type(tool) is Raw else json.encode(tool)).type
     except json.UNREADABLE:
         return ""
+
+
+def unshown_tokens(tools: Any) -> int:
+    """A tool that the provider defines, such as a text editor, is billed for a schema that the request leaves out."""
+    kinds = (json.as_text(tool.get("type")) for tool in json.objects(tools))
+    return _BUILT_IN_TOOL_TOKENS * sum(kind not in _DECLARED_BY_THE_CLIENT for kind in kinds)
 
 
 def described(tool: Any, names: Collection[str], sentence: str) -> Any:

@@ -99,7 +99,7 @@ class PriceBook:
 
         name = model.strip().lower()
         context_window = entry.context_window if entry else None
-        input_factor, tools_overhead = families.tokenizer(name)
+        input_factor, call_overhead, tools_overhead = families.tokenizer(name)
         return ModelPrice(
             label=label,
             tariff=tariff,
@@ -109,6 +109,7 @@ class PriceBook:
             context_window=context_window,
             reasons=families.reasons(name),
             input_factor=input_factor,
+            call_overhead=call_overhead,
             tools_overhead=tools_overhead,
             caches_on_request=families.caches_on_request(name),
         )

@@ -14,6 +14,8 @@ from tokenbrake.pricing.price import NANOS_PER_TOKEN, STANDARD, Rates, Tariff
 _PROVIDERS = {provider.id: provider for provider in data.providers}
 # Makers with models that their own name patterns miss (embeddings, fine-tunes), then the widest reseller.
 _LAST_RESORTS = ("openai", "google", "cohere", "perplexity", "openrouter")
+# The reseller lists `qwen-plus` as `qwen/qwen-plus`.
+_RESOLD_AS = {entry.id.rpartition("/")[2].lower(): entry.id.lower() for entry in _PROVIDERS["openrouter"].models}
 _TIER_KEYS = ("service_tier", "speed", "processing")
 _TOOL_FEES = {
     "web_search": "web_searches_kcount",
@@ -50,6 +52,7 @@ def _candidates(names: list[str], seller: types.Provider | None) -> Iterator[tup
             yield _PROVIDERS["aws"], name
         yield from ((maker, name) for maker in data.providers if maker.model_match and maker.model_match.is_match(name))
     yield from ((_PROVIDERS[provider_id], name) for provider_id in _LAST_RESORTS for name in names)
+    yield from ((_PROVIDERS["openrouter"], _RESOLD_AS[name]) for name in names if name in _RESOLD_AS)
 
 
 def _prices_tokens(entry: types.ModelInfo) -> bool:

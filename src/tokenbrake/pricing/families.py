@@ -35,12 +35,24 @@ _REASONS = {
     r"claude-[a-z]+-[5-9]": True,
 }
 
-# Tokens per o200k token, and the tokens that offering tools adds. tests/bench/estimates.py measures both.
+# Tokens per o200k token, then what the provider's own prompt adds to every call, and what it adds with tools.
+# tests/bench/estimates.py measures the error that is left.
 _TOKENIZERS = {
-    r"gpt|(^|[/:])o[134]\b|codex|text-embedding": (1.0, 0),
-    r"claude": (1.2, 500),
+    r"embed|gpt-(3\.?5|4$|4-)": (1.2, 0, 0),
+    r"gpt-oss": (1.0, 70, 10),
+    r"gpt-[5-9]|codex": (1.0, 0, 70),
+    r"gpt|(^|[/:])o[134]\b": (1.0, 0, 0),
+    r"claude-3[-.][57]": (1.2, 30, 360),
+    r"claude-(3|2|v\d|instant|4-|\w+-4([-.][0156]\b|[-@]2025|$))": (1.2, 30, 520),
+    r"claude": (1.6, 30, 700),
+    r"gemini": (1.1, 0, 20),
+    r"grok": (1.05, 190, 120),
+    r"(mis|minis|magis|codes|devs|pix|vox)tral": (1.15, 10, 20),
+    r"nova-2": (1.2, 50, 820),
+    r"nova": (1.4, 0, 350),
+    r"deepseek|qwen": (1.1, 40, 270),
 }
-_OTHER_TOKENIZER = (1.1, 0)
+_OTHER_TOKENIZER = (1.15, 40, 80)
 
 
 def _look_up(table: dict[str, T], name: str, default: T) -> T:
@@ -55,7 +67,7 @@ def reasons(name: str) -> bool:
     return _look_up(_REASONS, name, False)
 
 
-def tokenizer(name: str) -> tuple[float, int]:
+def tokenizer(name: str) -> tuple[float, int, int]:
     return _look_up(_TOKENIZERS, name, _OTHER_TOKENIZER)
 
 

@@ -85,6 +85,8 @@ class ModelPrice(Struct, frozen=True, dict=True):
     """Thinks unless told not to, and does not stream that thinking in full."""
     input_factor: float
     """This model's tokens per o200k token."""
+    call_overhead: int
+    """Input tokens that the provider adds to every call."""
     tools_overhead: int
     """Input tokens that the provider adds when tools are offered."""
     caches_on_request: bool
