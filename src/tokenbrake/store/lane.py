@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections import deque
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, TypeAlias
 
 import msgspec
 import structlog
@@ -20,6 +20,8 @@ _ADMIT = Script("admit", (*BOOKS, "threads", "ladder", "graph", "verdict"))
 _SETTLE = Script("settle", (*BOOKS, "threads"), flags="allow-oom")
 _BATCH = 64
 _RETRY_SECONDS = 0.25
+# After a manual failover, Sentinel lets the old primary take writes for 10 s or more, and then discards them.
+_KEEP_SECONDS = 30
 _read_answer = msgspec.msgpack.Decoder(Answer).decode
 _read_receipt = msgspec.msgpack.Decoder(Receipt).decode
 log = structlog.get_logger()
@@ -38,9 +40,13 @@ class RedisClock:
         self._offset = milliseconds / 1000 - time.monotonic()
 
 
+Args: TypeAlias = tuple[int, bytes, bytes, bytes, bytes]
+"""A settlement's sequence number, itself, its memo, its timeline entry and its parked job."""
+
+
 @dataclass(slots=True)
 class _Queued:
-    args: tuple[int, bytes, bytes, bytes, bytes]
+    args: Args
     receipt: asyncio.Future[Receipt | None]
 
 
@@ -49,6 +55,8 @@ class Lane:
         self._client, self._tenant, self._worker, self._clock = client, tenant, worker, clock
         self._admissions: list[tuple[bytes, asyncio.Future[Answer]]] = []
         self._settlements: deque[_Queued] = deque()
+        self._kept: deque[tuple[float, list[Args]]] = deque()
+        """Batches that Redis acknowledged lately, and could yet lose to a failover or a crash."""
         self._admitting: asyncio.Task[None] | None = None
         self._settling: asyncio.Task[None] | None = None
         self._recovering: asyncio.Task[None] | None = None
@@ -61,7 +69,7 @@ class Lane:
 
     @property
     def is_idle(self) -> bool:
-        return not (self._admitting or self._settling or self._recovering)
+        return not (self._admitting or self._settling or self._recovering or self._kept)
 
     def admit(self, admission: bytes) -> asyncio.Future[Answer]:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
@@ -69,11 +77,22 @@ class Lane:
         self._admitting = self._admitting or asyncio.create_task(self._admit_all())
         return answer
 
-    def settle(self, args: tuple[int, bytes, bytes, bytes, bytes]) -> asyncio.Future[Receipt | None]:
+    def settle(self, args: Args) -> asyncio.Future[Receipt | None]:
         queued = _Queued(args, asyncio.get_running_loop().create_future())
         self._settlements.append(queued)
         self._settling = self._settling or asyncio.create_task(self._settle_all())
         return queued.receipt
+
+    def confirm(self) -> None:
+        """Has Redis show that it still has the kept settlements, as it does with every batch."""
+        if self._kept:
+            self._settling = self._settling or asyncio.create_task(self._settle_all())
+
+    def note_fault(self, error: StoreUnavailableError) -> None:
+        if str(error) != self.fault:
+            log.error("store is away", tenant=self._tenant, cause=str(error))
+        self.fault = str(error)
+        self._recovering = self._recovering or asyncio.create_task(self._await_recovery())
 
     def close(self) -> None:
         for task in (self._admitting, self._settling, self._recovering):
@@ -81,15 +100,19 @@ class Lane:
                 task.cancel()
 
     async def _admit_all(self) -> None:
+        size = _BATCH
         while self._admissions:
-            batch, self._admissions = self._admissions[:_BATCH], self._admissions[_BATCH:]
+            batch, self._admissions = self._admissions[:size], self._admissions[size:]
             try:
                 await self._admit(batch)
             except ScriptError as error:
-                log.error("admission failed", cause=str(error))
-                _fail(batch, error)
+                if len(batch) > 1:
+                    size, self._admissions = 1, batch + self._admissions
+                else:
+                    log.error("admission failed", tenant=self._tenant, cause=str(error))
+                    _fail(batch, error)
             except StoreUnavailableError as error:
-                self._note_fault(error)
+                self.note_fault(error)
                 _fail(batch + self._admissions, error)
                 self._admissions = []
         self._admitting = None
@@ -114,45 +137,62 @@ class Lane:
             try:
                 await self._admit([])
             except StoreUnavailableError as error:
-                self._note_fault(error)
+                self.note_fault(error)
             else:
-                if self.backlog <= _BATCH and await self._caught_up():
+                self.confirm()
+                if await self._caught_up():
                     log.info("store is back", tenant=self._tenant)
                     self.fault = ""
         self._recovering = None
 
     async def _caught_up(self) -> bool:
-        if not self._settlements:
+        if not self._settling:
             return True
-        done, _ = await asyncio.wait([self._settlements[-1].receipt], timeout=_RETRY_SECONDS)
-        return bool(done)
+        last: asyncio.Future[Any] = self._settlements[-1].receipt if self._settlements else self._settling
+        done, _ = await asyncio.wait([last], timeout=_RETRY_SECONDS)
+        return bool(done) and self.backlog <= _BATCH
 
     async def _settle_all(self) -> None:
-        size = _BATCH
-        while self._settlements:
-            batch = list(islice(self._settlements, size))
+        size, receipts = _BATCH, None
+        while self._settlements or receipts is None:
+            batch = [queued.args for queued in islice(self._settlements, size)]
             try:
-                args = (arg for queued in batch for arg in queued.args)
-                _, *receipts = await _SETTLE.run(self._client, self._tenant, self._worker, *args)
+                receipts = await self._settle(batch)
             except ScriptError as error:
                 if len(batch) > 1:
                     size = 1
                     continue
                 log.error("settlement failed; its hold will lapse into an estimate", cause=str(error))
-                receipts = [b""]
+                receipts = [b""] * len(batch)
             except StoreUnavailableError as error:
-                self._note_fault(error)
+                self.note_fault(error)
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             for packed in receipts:
                 self._settlements.popleft().receipt.set_result(_read_receipt(packed) if packed else None)
         self._settling = None
 
-    def _note_fault(self, error: StoreUnavailableError) -> None:
-        if str(error) != self.fault:
-            log.error("store is away", tenant=self._tenant, cause=str(error))
-        self.fault = str(error)
-        self._recovering = self._recovering or asyncio.create_task(self._await_recovery())
+    async def _settle(self, batch: list[Args]) -> list[bytes]:
+        kept, now = self._kept, time.monotonic()
+        acknowledged = kept[-1][1][-1][0] if kept else 0
+        args = chain[Any](*batch)
+        reply: list[bytes] = await _SETTLE.run(self._client, self._tenant, self._worker, acknowledged, *args)
+        if not reply:
+            self._queue_kept()
+            return []
+        while kept and kept[0][0] < now - _KEEP_SECONDS:
+            kept.popleft()
+        if batch:
+            # Without the memos, which are most of the bytes and none of the money.
+            kept.append((now, [(number, settlement, b"", entry, job) for number, settlement, _, entry, job in batch]))
+        return reply[1:]
+
+    def _queue_kept(self) -> None:
+        """Redis skips those that it did not lose."""
+        again = [args for _, batch in self._kept for args in batch]
+        log.warning("store lost writes; sending recent settlements again", tenant=self._tenant, count=len(again))
+        self._kept.clear()
+        self._settlements.extendleft(_Queued(args, asyncio.Future()) for args in reversed(again))
 
 
 def _fail(admissions: list[tuple[bytes, asyncio.Future[Answer]]], error: Exception) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from importlib.resources import files
@@ -13,6 +14,8 @@ from tokenbrake.store.connection import Client, StoreUnavailableError
 from tokenbrake.store.names import tenant_prefix
 
 TIMEOUT = 2.0
+# The library names a sentinel by all of its settings.
+_CLIENT_REPR = re.compile(r"<redis\..*?host=([^,]+),port=(\d+).*?\)>\)>\)>")
 _LUA = files(__package__) / "lua"
 
 
@@ -54,4 +57,5 @@ async def command(client: Client, *args: bytes | str | float) -> Any:
         raise StoreUnavailableError("Redis is out of memory (maxmemory)") from error
     except (RedisError, RedisClusterException, OSError) as error:
         broken = isinstance(error, ResponseError) and ("user_script:" in str(error) or "WRONGTYPE" in str(error))
-        raise (ScriptError if broken else StoreUnavailableError)(f"{type(error).__name__}: {error}") from error
+        cause = _CLIENT_REPR.sub(r"\1:\2", str(error))
+        raise (ScriptError if broken else StoreUnavailableError)(f"{type(error).__name__}: {cause}") from error

@@ -1,5 +1,6 @@
 -- Releases each call's hold and charges what it used, exactly once.
--- ARGV: the worker's id, then per call a sequence number, a settlement, a thread memo, a timeline entry and a parked job.
+-- ARGV: the worker's id and the last sequence number that it saw applied, then per call a sequence number,
+-- a settlement, a thread memo, a timeline entry and a parked job.
 -- Returns the time, then per call where its session stands, or '' for one that was applied before.
 local TIMELINE_LENGTH, JOB_LEASE, JOB_LIFE = 2000, 30 * MINUTE, 7 * DAY
 
@@ -92,8 +93,10 @@ end
 
 -- A worker sends its settlements in order, so one number tells which were applied.
 local applied = find(key.worker(ARGV[1])) or 0
+-- A failover or a crash lost some, which the worker must send again first.
+if applied < tonumber(ARGV[2]) then return {} end
 local reply = { now }
-for position = 2, #ARGV, 5 do
+for position = 3, #ARGV, 5 do
   local sequence, answer = tonumber(ARGV[position]), ''
   if sequence > applied then
     answer = settle(cmsgpack.unpack(ARGV[position + 1]), ARGV[position + 2], ARGV[position + 3], ARGV[position + 4])

@@ -1,0 +1,125 @@
+import asyncio
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from tests.store.books import Books, budget, request, until
+from tests.support.redis import Cluster, Relay, Standalone
+from tokenbrake.store.connection import StoreUnavailableError
+from tokenbrake.store.scripts import ScriptError
+
+USER = budget("user", 100_000)
+
+
+@contextmanager
+def hung(nodes):
+    with ExitStack() as stack:
+        for node in nodes:
+            node.pause()
+            stack.callback(node.resume)
+        yield
+
+
+async def test_flushed_scripts_are_sent_again(store, books):
+    call = await books.hold(USER)
+    for node in store.primaries:
+        node.run("SCRIPT", "FLUSH")
+
+    await books.settle(call, 10, 10)
+    await books.hold(USER)
+
+    assert await books.standing(USER) == (20, 200)
+
+
+async def test_an_admission_that_is_sent_twice_holds_once(books):
+    call = await books.hold(USER)
+    await books.admit(call)
+    assert await books.standing(USER) == (0, 200)
+
+
+async def test_what_a_hung_store_runs_late_charges_once_and_holds_nothing(store, books):
+    await books.settle(await books.hold(USER), 1, 1)
+    call = await books.hold(USER)
+    # Two open connections, so that both scripts reach the server's socket before it wakes.
+    await asyncio.gather(*(books.standing(USER) for _ in range(2)))
+
+    with hung(store.primaries):
+        receipt = books.settle(call, 10, 10)
+        with pytest.raises(StoreUnavailableError):
+            await books.admit(request(USER))
+        assert books.ledger.is_away(books.tenant)
+        await asyncio.sleep(0.1)
+
+    assert await receipt is None
+    await until(lambda: not books.ledger.fault)
+    assert await books.standing(USER) == (22, 0)
+
+
+async def test_a_full_store_takes_settlements_and_no_admissions(store, books):
+    call = await books.hold(USER)
+    with ExitStack() as stack:
+        for node in store.primaries:
+            node.run("CONFIG", "SET", "maxmemory", 1)
+            stack.callback(node.run, "CONFIG", "SET", "maxmemory", 0)
+
+        with pytest.raises(StoreUnavailableError, match="out of memory"):
+            await books.admit(request(USER))
+        await books.settle(call, 10, 10)
+        assert await books.standing(USER) == (20, 0)
+
+    await until(lambda: not books.ledger.fault)
+    await books.hold(USER)
+
+
+async def test_a_damaged_record_fails_only_its_own_calls(books):
+    doomed, sound = await books.hold(USER, session="damaged"), await books.hold(USER)
+    await books.ledger.client.set(f"{books.prefix}session:damaged", b"\xc1", ex=60)
+
+    admissions = (books.admit(request(USER, session=name)) for name in ("s", "damaged", "s"))
+    first, failure, last = await asyncio.gather(*admissions, return_exceptions=True)
+    receipts = await asyncio.gather(books.settle(doomed, 1, 1), books.settle(sound, 10, 10))
+
+    assert isinstance(failure, ScriptError)
+    assert (first.outcome, last.outcome) == ("held", "held")
+    assert (receipts[0], receipts[1].calls) == (None, 1)
+    assert not books.ledger.fault
+
+
+@pytest.mark.parametrize("goes_on", [True, False], ids=["under load", "while idle"])
+async def test_settlements_that_a_promoted_replica_never_got_are_sent_again(tmp_path, open_ledger, goes_on):
+    with Standalone(tmp_path) as store, Relay(primary := store.nodes[0]) as endpoint:
+        replica, books = store.start_node(), Books(open_ledger(endpoint.url))
+        replica.follow(primary)
+        await books.settle(await books.hold(USER), 1, 0)
+        straddling = await books.hold(USER)
+        await until(lambda: replica.client.exists(f"{books.prefix}hold:{straddling.call}"))
+        replica.run("REPLICAOF", "NO", "ONE")
+        await books.settle(straddling, 10, 0)
+        await books.settle(await books.hold(USER), 100, 0)
+        last = await books.hold(USER) if goes_on else None
+
+        # The old primary keeps its connections, and answers them READONLY.
+        endpoint.node = replica
+        primary.follow(replica)
+        if goes_on:
+            await asyncio.wait_for(books.settle(last, 1000, 0), 10)
+        else:
+            books.ledger.confirm_settlements()
+            await asyncio.sleep(0.1)
+        await until(lambda: not (books.ledger.backlog or books.ledger.fault))
+
+        assert await books.standing(USER) == (1111 if goes_on else 111, 0)
+
+
+@pytest.mark.full
+async def test_a_cluster_node_that_falls_silent_is_left_for_its_replica(tmp_path, open_ledger):
+    with Cluster(tmp_path) as cluster:
+        books = Books(open_ledger(cluster.url))
+        call = await books.hold(USER)
+        _, primary = cluster.owner_of(books.prefix)
+        cluster.add_replica(primary)
+
+        with hung([primary]):
+            await asyncio.wait_for(books.settle(call, 10, 10), 40)
+            await until(lambda: not books.ledger.fault)
+            assert await books.standing(USER) == (20, 0)
