@@ -19,7 +19,7 @@ from tokenbrake.engine import keeper
 from tokenbrake.engine.rules import Rules
 from tokenbrake.engine.services import Services
 from tokenbrake.extproc.server import Server, Tls
-from tokenbrake.store.connection import connect
+from tokenbrake.store.connection import StoreUnavailableError, connect
 from tokenbrake.store.ledger import Ledger
 from tokenbrake.telemetry import logs, metrics
 from tokenbrake.tokens import load_vocabulary
@@ -110,6 +110,8 @@ async def _drain(services: Services, server: Server, seconds: float) -> None:
         await asyncio.sleep(0.02)
     if services.ledger.backlog:
         log.error("exiting with settlements that Redis did not take", count=services.ledger.backlog)
+    with suppress(StoreUnavailableError):
+        await services.ledger.register_tenants()
 
 
 async def _follow_policy(services: Services, path: Path, version: object, hangup: asyncio.Event) -> None:

@@ -13,6 +13,7 @@ from tokenbrake.engine.services import Services
 from tokenbrake.model import Money, Refusal, to_money
 from tokenbrake.store.connection import StoreUnavailableError
 from tokenbrake.store.messages import Admission, Answer, Verdict
+from tokenbrake.store.scripts import ScriptError
 
 _FIRST_PAUSE = 0.05
 _MAX_BACKLOG = 50_000
@@ -40,9 +41,10 @@ async def admit(services: Services, proposal: Proposal) -> Admitted:
             # The client has hung up, but the script runs all the same.
             pending.add_done_callback(release)
             raise
-        except StoreUnavailableError:
-            # So may a script whose reply was lost.
-            admitted = _without_store(services, proposal)
+        except StoreUnavailableError as error:
+            # So may a script whose reply was lost. One that failed by itself could not settle the call either.
+            is_damaged = isinstance(error, ScriptError)
+            admitted = _refused(admission, refusals.STORE_DAMAGED) if is_damaged else _without_store(services, proposal)
             if admitted.refusal:
                 release(pending)
             return admitted
@@ -65,5 +67,9 @@ def _without_store(services: Services, proposal: Proposal) -> Admitted:
         allowance = None if shadow else to_money(proposal.policy.outage.allowance_usd)
         if granted := services.outage.admit(tenant, admission, allowance):
             return Admitted(granted[0], outage_hold=granted[1])
+    return _refused(admission, refusal or refusals.STORE_AWAY)
+
+
+def _refused(admission: Admission, refusal: Refusal) -> Admitted:
     answer = Answer(admission.account.session, admission.call, Verdict("held", 0, admission.offers[0].input, 0))
-    return Admitted(answer, refusal or refusals.STORE_AWAY, outage_hold=0)
+    return Admitted(answer, refusal, outage_hold=0)

@@ -95,7 +95,10 @@ class Closing(Struct):
             shadow_reason=record.shadow_reason if in_shadow else None,
         )
         if ticket.outage_hold is not None:
-            self.services.outage.settle(ticket.tenant, settlement, memo, ticket.outage_hold)
+            # Shadow mode lets calls go when the queue is full, and then only their log lines record them.
+            if not self.services.outage.has_admitted(ticket.call):
+                return _no_receipt()
+            self.services.outage.settle(ticket.tenant, settlement, memo)
         receipt = self.services.ledger.settle(ticket.tenant, settlement, memo, encode(record), parked)
         receipt.add_done_callback(partial(self._on_receipt, is_claim=bool(job and not parked)))
         return receipt
@@ -125,6 +128,12 @@ class Closing(Struct):
                 levels.append(Level(budget, owner, ref.period, limit, spent, added[ref.unit], recent))
         standing = Standing(receipt.calls, receipt.cost, receipt.started / 1000, unquote(receipt.agent), tuple(levels))
         self.services.watch.call_settled(self.report, standing)
+
+
+def _no_receipt() -> asyncio.Future[Receipt | None]:
+    receipt: asyncio.Future[Receipt | None] = asyncio.Future()
+    receipt.set_result(None)
+    return receipt
 
 
 def _note_signed_prefix(ticket: Ticket, memo: Memo) -> None:

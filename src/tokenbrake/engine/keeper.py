@@ -3,16 +3,25 @@
 import asyncio
 import time
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from contextlib import suppress
+from math import ceil
+
+import structlog
 
 from tokenbrake.engine import refusals
 from tokenbrake.engine.services import LiveCall, Services
 from tokenbrake.store.connection import StoreUnavailableError
+from tokenbrake.store.ledger import Ledger
+from tokenbrake.store.scripts import ScriptError
 from tokenbrake.telemetry import metrics
 
 _TICK_SECONDS = 0.5
+_RENEWALS_AT_ONCE = 16
 _TENANTS_PER_SWEEP = 200
+_MOST_SWEEPS_PER_ROUND = 10
 _ACTIVE_TENANT_SECONDS = 9 * 86400
+log = structlog.get_logger()
 
 
 async def tend_calls(services: Services) -> None:
@@ -23,9 +32,8 @@ async def tend_calls(services: Services) -> None:
         for call in services.live:
             if now - call.started > _TICK_SECONDS / 2:
                 by_tenant[call.tenant].append(call)
-        for tenant, calls in by_tenant.items():
-            if not ledger.is_away(tenant):
-                await _renew(services, tenant, calls, now)
+        tenants = iter(by_tenant.items())
+        await asyncio.gather(*(_renew(services, tenants, now) for _ in range(min(len(by_tenant), _RENEWALS_AT_ONCE))))
         if not ledger.fault and services.outage.is_on:
             services.outage.end()
         metrics.set_worker_state(
@@ -33,23 +41,38 @@ async def tend_calls(services: Services) -> None:
         )
 
 
-async def _renew(services: Services, tenant: str, calls: list[LiveCall], now: float) -> None:
-    with suppress(StoreUnavailableError):
-        stopped = await services.ledger.renew(tenant, [due for call in calls if (due := call.renewal(now))])
-        for call in calls:
-            if call.session in stopped:
-                call.interrupt(refusals.STOPPED)
+async def _renew(services: Services, tenants: Iterator[tuple[str, list[LiveCall]]], now: float) -> None:
+    for tenant, calls in tenants:
+        if services.ledger.is_away(tenant):
+            continue
+        with suppress(StoreUnavailableError):
+            stopped = await services.ledger.renew(tenant, [due for call in calls if (due := call.renewal(now))])
+            for call in calls:
+                if call.session in stopped:
+                    call.interrupt(refusals.STOPPED)
 
 
 async def sweep(services: Services) -> None:
-    ledger, tenants = services.ledger, deque[str]()
+    ledger, tenants, share, was_away = services.ledger, deque[str](), 0, True
     while True:
         await asyncio.sleep(services.rules.policy.holds.lease / 12)
-        # Right after an outage, live calls have yet to renew their leases.
-        if ledger.fault or services.outage.is_on:
-            continue
+        ledger.confirm_settlements()
+        try:
+            if not tenants:
+                tenants.extend(await ledger.tenants(_ACTIVE_TENANT_SECONDS))
+                share = max(_TENANTS_PER_SWEEP, ceil(len(tenants) / _MOST_SWEEPS_PER_ROUND))
+            # Right after an outage, live calls on every replica have yet to renew their leases.
+            for _ in range(0 if was_away else min(len(tenants), share)):
+                await _sweep(ledger, tenants.popleft())
+            was_away = bool(ledger.fault)
+        except StoreUnavailableError:
+            was_away = True
         with suppress(StoreUnavailableError):
             await ledger.register_tenants()
-            tenants = tenants or deque(await ledger.tenants(_ACTIVE_TENANT_SECONDS))
-            for _ in range(min(len(tenants), _TENANTS_PER_SWEEP)):
-                metrics.count_lapsed(await ledger.sweep(tenants.popleft()))
+
+
+async def _sweep(ledger: Ledger, tenant: str) -> None:
+    try:
+        metrics.count_lapsed(await ledger.sweep(tenant))
+    except ScriptError as error:
+        log.error("sweep failed", tenant=tenant, cause=str(error))

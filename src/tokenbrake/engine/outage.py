@@ -21,7 +21,8 @@ class _Thread(Struct):
 class Outage:
     def __init__(self) -> None:
         self.spent: Money = 0
-        """Held or charged since Redis was last there."""
+        """Charged since Redis was last there, or held by calls that were admitted without it."""
+        self._holds: dict[str, Money] = {}
         self.is_on = False
         self._threads: LRUCache[tuple[str, str], _Thread] = LRUCache(_REMEMBERED)
         self._resends: LRUCache[tuple[str, str], tuple[str, int]] = LRUCache(_REMEMBERED)
@@ -40,6 +41,7 @@ class Outage:
         if allowance is not None and (not allowance or self.spent + held > allowance):
             return None
         self.spent += held
+        self._holds[admission.call] = held
         session = thread.session if thread and account.inferred else account.session
         request, resends = self._resends.get((tenant, session), ("", 0))
         answer = Answer(session, thread.id if thread else admission.call, Verdict("held", 0, tokens, cap))
@@ -47,10 +49,20 @@ class Outage:
         answer.memo = thread.memo if thread else b""
         return answer, held
 
-    def settle(self, tenant: str, settlement: Settlement, memo: bytes, held: Money) -> None:
+    def has_admitted(self, call: str) -> bool:
+        return call in self._holds
+
+    def release(self, call: str) -> Money:
+        held = self._holds.pop(call, 0)
+        self.spent -= held
+        return held
+
+    def settle(self, tenant: str, settlement: Settlement, memo: bytes) -> None:
+        held = self.release(settlement.call)
         if not self.is_on:
             return
-        self.spent = max(0, self.spent - held + (settlement.usage.cost if settlement.usage else 0))
+        # A background job goes on spending after its call has ended.
+        self.spent += held if settlement.job else settlement.usage.cost if settlement.usage else 0
         session, update = settlement.account.session, settlement.thread
         if update and memo:
             thread = _Thread(session, update.id, memo, update.context or 0)
@@ -60,6 +72,6 @@ class Outage:
             self._resends[tenant, session] = settlement.request, resends + 1 if request == settlement.request else 1
 
     def end(self) -> None:
-        self.spent, self.is_on = 0, False
+        self.spent, self.is_on = sum(self._holds.values()), False
         self._threads.clear()
         self._resends.clear()

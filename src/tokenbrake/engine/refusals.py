@@ -31,6 +31,9 @@ STORE_AWAY = Refusal(
     503,
     retry_after=5,
 )
+STORE_DAMAGED = Refusal(
+    "store_damaged", "tokenbrake: a record that this call needs is unreadable; see tokenbrake's log.", 503
+)
 STOPPED = Refusal("stopped", "tokenbrake: an operator stopped this session. An operator can resume it.")
 REPETITION = Refusal(
     "stream_repetition", "tokenbrake: the reply was cut because it kept repeating itself. Change the prompt to go on."

@@ -143,6 +143,9 @@ class _Supervisor:
             worker = multiprocessing.get_context("spawn").Process(target=_work_as_child, args=(self._options, index))
             worker.start()
             self._workers[index] = worker
+            # A signal that came during the start did not reach this worker.
+            if self._is_stopping:
+                worker.terminate()
 
     def _pass_on(self, number: int) -> None:
         self._is_stopping |= number != signal.SIGHUP
