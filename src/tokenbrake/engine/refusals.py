@@ -32,7 +32,10 @@ STORE_AWAY = Refusal(
     retry_after=5,
 )
 STORE_DAMAGED = Refusal(
-    "store_damaged", "tokenbrake: a record that this call needs is unreadable; see tokenbrake's log.", 503
+    "store_damaged",
+    "tokenbrake: a record that this call needs is unreadable; see tokenbrake's log.",
+    503,
+    retry_after=30,
 )
 STOPPED = Refusal("stopped", "tokenbrake: an operator stopped this session. An operator can resume it.")
 REPETITION = Refusal(
