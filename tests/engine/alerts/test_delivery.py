@@ -98,14 +98,17 @@ async def test_a_bad_url_in_the_environment_is_logged_before_any_alert(ledger, m
 
 
 async def test_a_storm_is_one_digest_that_counts_what_the_queue_had_no_room_for(ledger, inbox):
-    replicas = Replicas(ledger, notify={"p2": inbox.webhook("chat")})
+    replicas = Replicas(ledger, notify={"p2": inbox.webhook("slow")})
     await replicas.tell(*(f"s{n}" for n in range(1500)))
     async with replicas.running():
-        await until(lambda: inbox.received)
-        await replicas.tell("last")
-        await until(lambda: inbox.texts("chat", "last"))
-    digest, _ = inbox.texts("chat")
-    assert digest.startswith("tokenbrake P2: 1,500 alerts since")
+        await until(lambda: inbox.tries)
+        await replicas.tell("told", "while", "sending")
+        inbox.may_answer.set()
+        await until(lambda: len(inbox.received) == 2)
+    assert [text.partition(" since")[0] for text in inbox.texts("slow")] == [
+        "tokenbrake P2: 1,500 alerts",
+        "tokenbrake P2: 3 alerts",
+    ]
 
 
 async def test_a_steady_stream_becomes_digests_after_the_burst(ledger, inbox):

@@ -25,14 +25,16 @@ _SLOWED = {
     "rate_limited": "A rate limit is holding a session back",
     "budget_unearned": "A session is spending too fast to earn more budget",
 }
+_LOOP = ("loop", "A looping agent was stopped")
 _TRIPS = {
+    "same_call": _LOOP,
+    "any_two": _LOOP,
     "agent_cycle": ("cycle", "Agents that delegate in a circle were stopped"),
     "max_turns": ("limit", "A session reached its limit of turns"),
     "task_timeout": ("limit", "A task ran out of time"),
     "call_timeout": ("limit", "A call ran out of time"),
     "stream_repetition": ("loop", "A reply that kept repeating itself was cut"),
 }
-_LOOP = ("loop", "A looping agent was stopped")
 # What the agent is told to do is of no use to the person on call.
 _AROUND_THE_CAUSE = re.compile(r"^\[?tokenbrake\]?:? (?:[\w ]+: )?|\. [A-Z].*|\.$", re.DOTALL)
 
@@ -71,10 +73,12 @@ class Signs(Struct):
             yield self._trip("p3", "shadow", f"Shadow mode would have stopped a session ({record.shadow_reason})")
 
     def _stop(self) -> Notice:
-        report = self.report
+        report, reason = self.report, self.report.record.reason
         severity, budget = report.policy.alerts.stopped_session, report.limit
-        if report.record.reason != "budget_spent":
-            return self._trip(severity, *_TRIPS.get(report.record.reason, _LOOP))
+        if reason.startswith("loop_"):
+            return self._trip(severity, *_LOOP)
+        if reason != "budget_spent":
+            return self._trip(severity, *_TRIPS.get(reason, ("limit", f"A session was stopped ({reason})")))
         if not budget or budget.scope == "session":
             return self._trip(severity, "budget_spent", "A session has spent its budget")
         notice = self._trip("p1", "budget_spent", f"{_name(budget, report.limit_owner)} is spent")

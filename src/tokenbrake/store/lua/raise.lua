@@ -21,12 +21,12 @@ local function push_recent(name, alert, length)
 end
 
 local function enqueue(receiver, alert)
-  local outbox = key.outbox(receiver)
-  if redis.call('LLEN', outbox) < OUTBOX_LENGTH then
+  local outbox, pace = key.outbox(receiver), find(key.pace(receiver)) or {}
+  -- There is always room for one behind the message on its way, which then carries the count of those left out.
+  if redis.call('LLEN', outbox) < max(OUTBOX_LENGTH, pace.claim and pace.taken + 1 or 0) then
     redis.call('RPUSH', outbox, alert)
     indexes[outbox] = now + OUTBOX_LIFE
   else
-    local pace = find(key.pace(receiver)) or {}
     add(pace, 'unlisted', 1)
     put(key.pace(receiver), pace, now + OUTBOX_LIFE)
   end
