@@ -9,14 +9,16 @@ _ID_LABEL = (
     r"(?:request|req|trace|span|correlation)[ _-]?id|nonce|idempotency[ _-]?key|请求 ?(?:id|编号|号)|追踪 ?(?:id|号)"
 )
 _NUMBER_LABEL = (
-    r"(?:attempts?|retry|retries|tries|polls?|elapsed|waited|uptime|latency|duration|took|timestamp)"
+    r"(?:attempts?|retry|retries|tries|polls?|elapsed|waited|uptime|latency|duration|took|timestamp|wall[ _]time)"
     r"(?:[ _-]?(?:count|number|no|ms|s|secs?|seconds|time|after))?|时间戳|耗时|用时|(?:重试|尝试)(?:次数)?"
     r"|(?:call|request|check|try)(?: ?#|[ _-]?(?:count|number|no))|(?:调用|请求)次数"
 )
 _LABELLED = re.compile(
     rf"(?:{_ID_LABEL})[\s\\\"':=#：]{{0,6}}[\w+/=-]{{1,64}}"
     rf"|(?:{_NUMBER_LABEL})[\s\\\"':=#：]{{0,6}}\d[\d.]{{0,24}}+(?: ?(?:/|of) ?\d{{1,6}})?(?! ?%)"
-    r"|第 ?\d{1,6} ?次",
+    r"|第 ?\d{1,6} ?次"
+    # Codex gives one to the output of every command.
+    r"|chunk[ _]id[\s\\\"':]{1,6}[0-9a-f]{6}\b",
     re.ASCII,
 )
 # One leading digit, with the forms told apart after it, lets the regex engine skip over plain text.
