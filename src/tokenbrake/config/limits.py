@@ -120,7 +120,7 @@ class Rate(Section):
 
 class Holds(Section):
     default_output_cap: PositiveCount = 8192
-    """The cap written into a call that has none, when a budget cannot easily afford the model's own limit."""
+    """The cap for a call with none, when a budget cannot easily afford the model's limit. Reasoners may get more."""
     wait: Annotated[Duration, Field(le=20)] = 2
     """How long a call waits for room that calls in flight hold, before a passing refusal."""
     lease: Annotated[PositiveDuration, Field(le=100)] = 60

@@ -16,6 +16,8 @@ STEP_NUMBERS: dict[Step, int] = {"model": 1, "context": 2, "tools": 3}
 _LOWEST_USEFUL_CAP = 16
 # No model writes this much, so such a cap says only that the client wants none.
 _ABSURD_CAP = 500_000
+# Thinking counts against the cap, and Codex fails on a reply that reaches it. Every model that thinks takes this one.
+_AMPLE_CAP = 65_536
 _MOST_CHOICES = 1024
 _HELD_TOOL_USES = 5
 
@@ -36,10 +38,10 @@ def estimate_input(request: Request, price: ModelPrice, tokens: int) -> int:
 def make_offer(request: Request, price: ModelPrice, tokens: int, holds: Holds, editable: bool) -> Offer:
     estimate = estimate_input(request, price, tokens)
     cap = request.output_cap if request.output_cap is not None and request.output_cap < _ABSURD_CAP else None
-    modest_cap = min(holds.default_output_cap, price.max_output)
+    highest_cap = price.max_output
     if price.context_window:
         # Where input and output share a window, a cap that does not fit beside the input is a 400.
-        modest_cap = min(modest_cap, max(price.context_window - estimate - estimate // 8, 256))
+        highest_cap = min(highest_cap, max(price.context_window - estimate - estimate // 8, 256))
     lowest_cap = max(request.min_output_cap, _LOWEST_USEFUL_CAP)
     reasons = price.reasons if request.reasons is None else request.reasons
     return Offer(
@@ -51,7 +53,8 @@ def make_offer(request: Request, price: ModelPrice, tokens: int, holds: Holds, e
         tiers=price.hold_rates(price.caches_on_request and request.writes_cache, request.service_tier),
         choices=min(max(request.choices, 1), _MOST_CHOICES),
         worst_cap=price.max_output,
-        modest_cap=max(modest_cap, lowest_cap),
+        modest_cap=max(min(holds.default_output_cap, highest_cap), lowest_cap),
+        ample_cap=min(_AMPLE_CAP, highest_cap) if price.reasons else 0,
         hidden_output=holds.hidden_reasoning_tokens if reasons else 0,
         cap=cap,
         lowest_cap=lowest_cap if editable and request.can_cap_output else None,

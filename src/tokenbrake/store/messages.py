@@ -65,6 +65,8 @@ class Offer(Struct, omit_defaults=True):
     cap: int | None = None
     lowest_cap: int | None = None
     """None when the cap cannot be edited."""
+    ample_cap: int = 0
+    """The modest cap is raised towards this, as far as every budget easily affords."""
 
 
 class Ladder(Struct, omit_defaults=True):

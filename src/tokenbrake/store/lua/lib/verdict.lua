@@ -1,5 +1,11 @@
 -- Whether a call may go, as which offer, and with what output cap. With `shadow`, rules in shadow mode count too.
-local EASILY, PACED_OUTPUT, CALLS_TO_REGAIN_TRUST = 10, 1024, 3
+local PACED_OUTPUT, CALLS_TO_REGAIN_TRUST = 1024, 3
+
+-- What a budget easily affords one call. A session's money is shared by few calls at once.
+local function easy_share(budget, room)
+  local is_own = budget.scope == 'session' or budget.scope == 'opening'
+  return room / (is_own and budget.unit == 'cost' and 5 or 10)
+end
 
 local function each_rule(rules, shadow, visit)
   for position, rule in ipairs(rules) do
@@ -93,9 +99,10 @@ local function fit_budgets(op, session, priced, shadow, pressed)
     local cap, cap_now = cap_within(priced, budget.unit, room), cap_within(priced, budget.unit, unheld)
     if cap < settled then settled, tightest = cap, position end
     if cap_now < free then free, busiest = cap_now, position end
-    easy = min(easy, cap_within(priced, budget.unit, room / EASILY + price_of(priced, budget.unit, 0)))
+    easy = min(easy, cap_within(priced, budget.unit, easy_share(budget, room) + price_of(priced, budget.unit, 0)))
   end)
-  local wanted = offer.cap or ((easy >= offer.worst_cap or not offer.lowest_cap) and offer.worst_cap or offer.modest_cap)
+  local written = max(offer.modest_cap, min(easy, offer.ample_cap or 0))
+  local wanted = offer.cap or ((easy >= offer.worst_cap or not offer.lowest_cap) and offer.worst_cap or written)
   verdict.cap = min(wanted, settled)
   verdict.lowered = verdict.cap < (offer.cap or offer.worst_cap)
   verdict.budget = tightest
