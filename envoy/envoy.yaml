@@ -25,6 +25,11 @@ static_resources:
                 # Otherwise a caller picks its own `ip` scope, by writing x-forwarded-for.
                 use_remote_address: true
                 skip_xff_append: true
+                # Envoy declines a WebSocket with a 403, which Codex retries. At a 426 it turns to HTTP at once.
+                local_reply_config:
+                  mappers:
+                    - filter: {header_filter: {header: {name: upgrade, present_match: true}}}
+                      status_code: 426
                 route_config:
                   virtual_hosts:
                     - name: llm

@@ -15,6 +15,12 @@ Routing = Upstream | Mapping[str, Upstream]
 
 _CLUSTER = "upstream"
 _SIGNED = {"name": "authorization", "string_match": {"prefix": "AWS4-"}}
+# Envoy declines a WebSocket with a 403, which Codex retries for seconds. At a 426 it turns to HTTP at once.
+_NO_WEBSOCKET = {
+    "filter": {"header_filter": {"header": {"name": "upgrade", "present_match": True}}},
+    "status_code": 426,
+    "body": {"inline_string": "tokenbrake: calls are metered over HTTP only, not WebSocket."},
+}
 
 # The sidecar picks prices by host name, and the router's own host rewrite would come too late for it.
 _SET_HOST = """
@@ -104,6 +110,7 @@ def _manager(routes: list[Json], filters: list[Json]) -> Json:
         skip_xff_append=True,
         generate_request_id=False,
         server_header_transformation="PASS_THROUGH",
+        local_reply_config={"mappers": [_NO_WEBSOCKET]},
         route_config={
             "request_headers_to_remove": ["x-forwarded-proto", "x-envoy-external-address"],
             "virtual_hosts": [{"name": "gateway", "domains": ["*"], "routes": routes}],
