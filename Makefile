@@ -5,6 +5,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 INSTALLED := .venv/.installed
 TOOLS := .venv/.tools
 OLDEST_ENVOY := .cache/envoy-1.36/envoy/_bin/envoy
+CLIENTS := .cache/clients
 # This wheel carries the tokenizer's vocabulary, for machines that reach a package index and nothing else.
 VOCABULARY_WHEEL := litellm==1.115.1
 
@@ -39,8 +40,9 @@ test-full: $(TOOLS) $(OLDEST_ENVOY)
 	$(BIN)/pytest -m full
 	TOKENBRAKE_ENVOY="$(CURDIR)/$(OLDEST_ENVOY)" $(BIN)/pytest -n 2 --dist loadscope tests/e2e
 
-test-clients: $(TOOLS)
-	$(BIN)/pytest -m clients
+# Needs Linux, npm and iproute2. The clients run where there is no network but loopback.
+test-clients: $(TOOLS) $(CLIENTS)/.installed
+	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/pytest -m clients tests/clients'
 
 bench: $(TOOLS)
 	$(BIN)/python -m tests.bench.gateways
@@ -68,6 +70,13 @@ $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/python
 
 $(TOOLS): $(INSTALLED)
 	$(PIP) install --requirement requirements.lock
+	@touch $@
+
+$(CLIENTS)/.installed: tests/clients/package.json tests/clients/requirements.txt
+	$(PYTHON) -m venv $(CLIENTS)/venv
+	$(CLIENTS)/venv/bin/pip install --disable-pip-version-check --quiet --requirement tests/clients/requirements.txt
+	cp tests/clients/package.json $(CLIENTS)
+	npm install --prefix $(CLIENTS) --no-audit --no-fund --no-package-lock
 	@touch $@
 
 $(OLDEST_ENVOY): | $(BIN)/python

@@ -93,6 +93,8 @@ def read_messages(model: str, body: Json, *, stream: bool) -> Prompt:
     for number, message in enumerate(body["messages"]):
         role = message["role"]
         require(role in ("user", "assistant") or (role == "system" and number), f"messages.{number}: unexpected role")
+        after_system = number and body["messages"][number - 1]["role"] == "system"
+        require(role != "user" or not after_system, f"messages.{number}: only a reply may follow a system message")
         is_prefill = role == "assistant" and number == len(body["messages"]) - 1
         require(message["content"] or is_prefill, f"messages.{number}: content must not be empty")
         # Neighbours with the same role are one message.

@@ -26,6 +26,8 @@ class Part:
     name: str = ""
     id: str = ""
     is_cut: bool = False
+    is_custom: bool = False
+    namespace: str = ""
 
     @property
     def text(self) -> str:
@@ -83,9 +85,10 @@ def _parts(answer: Answer) -> list[Part]:
         text = _pieces("This is a simulated reply.")
     parts = [Part("thinking", _pieces(answer.thinking)), Part("text", text)]
     for use in answer.tool_calls:
-        parts.append(
-            Part("tool", _pieces(json.dumps(use.arguments, ensure_ascii=False)), use.name, secrets.token_hex(12))
-        )
+        given = use.arguments
+        pieces = _pieces(given if isinstance(given, str) else json.dumps(given, ensure_ascii=False))
+        call_id, is_custom = secrets.token_hex(12), isinstance(given, str)
+        parts.append(Part("tool", pieces, use.name, call_id, is_custom=is_custom, namespace=use.namespace))
     return [part for part in parts if part.pieces]
 
 

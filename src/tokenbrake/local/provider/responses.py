@@ -24,7 +24,7 @@ from tokenbrake.local.provider.reply import Part, Reply
 from tokenbrake.local.provider.script import Json
 
 # An item's id says whether reasoning came before it, so that the rule on the two needs no stored state.
-_REASONED_ITEM = re.compile(r"(?:fc|msg)_([0-9a-f]{24})r\d+")
+_REASONED_ITEM = re.compile(r"(?:fc|ctc|msg)_([0-9a-f]{24})r\d+")
 _ECHOED = ("instructions", "max_output_tokens", "previous_response_id")
 
 
@@ -44,7 +44,8 @@ class Responses(Dialect):
         require(
             "include_usage" not in (body.get("stream_options") or {}), "unknown parameter stream_options.include_usage"
         )
-        require(body.get("tools") or body.get("tool_choice") in (None, "auto", "none"), "tool_choice needs tools")
+        has_tools = bool(body.get("tools")) or any(item.get("type") == "additional_tools" for item in items)
+        require(has_tools or body.get("tool_choice") in (None, "auto", "none"), "tool_choice needs tools")
         if is_openai_non_reasoner(model):
             require(
                 not (body.get("reasoning") or {}).get("effort"), "reasoning.effort is not supported with this model"
@@ -57,7 +58,7 @@ class Responses(Dialect):
             entries,
             stream=bool(body.get("stream")),
             output_cap=checked_cap("max_output_tokens", body.get("max_output_tokens"), model, minimum=16),
-            tools_on=bool(body.get("tools")) and body.get("tool_choice") != "none",
+            tools_on=has_tools and body.get("tool_choice") != "none",
             preamble=[body.get("instructions"), body.get("tools")],
         )
 
@@ -168,6 +169,10 @@ def _entries(number: int, item: Json) -> list[Entry]:
         return [Entry(number, "tool", "result", text_of(item["output"]), item["call_id"])]
     if kind == "reasoning":
         return [Entry(number, "assistant", "thinking", text_of(item.get("summary")))]
+    if kind in ("additional_tools", "configuration_update"):
+        return [Entry(number, "developer", "text", dump(item))]
+    if kind == "agent_message":
+        return [Entry(number, "user", "text", dump(item["content"]))]
     return [Entry(number, "tool" if kind.endswith("_output") else "assistant", "text", dump(item))]
 
 
@@ -198,14 +203,20 @@ def _check_reasoning(items: list[Json]) -> None:
             require(f"rs_{reasoned[1]}" in seen, f"item {item_id} was provided without its required reasoning item")
 
 
+def _call_shape(part: Part) -> tuple[str, str]:
+    return ("custom_tool_call", "input") if part.is_custom else ("function_call", "arguments")
+
+
 def _item(reply: Reply, index: int, part: Part) -> Json:
     if part.kind == "thinking":
         return {"id": f"rs_{reply.key}", "type": "reasoning", "summary": [], "encrypted_content": reply.key * 8}
     suffix = f"{reply.key}{'r' if reply.thinking else 'n'}{index}"
     status = "incomplete" if part.is_cut else "completed"
     if part.kind == "tool":
-        call = {"call_id": f"call_{part.id}", "name": part.name, "arguments": part.text}
-        return {"id": f"fc_{suffix}", "type": "function_call", "status": status, **call}
+        kind, key = _call_shape(part)
+        call = {"call_id": f"call_{part.id}", "name": part.name, key: part.text}
+        call |= {"namespace": part.namespace} if part.namespace else {}
+        return {"id": f"{'ctc' if part.is_custom else 'fc'}_{suffix}", "type": kind, "status": status, **call}
     content = [{"type": "output_text", "annotations": [], "logprobs": [], "text": part.text}]
     return {"id": f"msg_{suffix}", "type": "message", "status": status, "role": "assistant", "content": content}
 
@@ -215,12 +226,13 @@ def _item_steps(index: int, part: Part, item: Json) -> Iterator[tuple[str, Json,
     if part.kind == "thinking":
         yield "output_item.added", {"output_index": index, "item": item}, part.tokens
         return
-    empty: Json = {"arguments": ""} if part.kind == "tool" else {"content": []}
+    kind, key = _call_shape(part)
+    empty: Json = {key: ""} if part.kind == "tool" else {"content": []}
     yield "output_item.added", {"output_index": index, "item": {**item, **empty, "status": "in_progress"}}, 0
     if part.kind == "tool":
         for text, tokens in part.pieces:
-            yield "function_call_arguments.delta", {**place, "delta": text}, tokens
-        yield "function_call_arguments.done", {**place, "name": part.name, "arguments": part.text}, 0
+            yield f"{kind}_{key}.delta", {**place, "delta": text}, tokens
+        yield f"{kind}_{key}.done", {**place, "name": part.name, key: part.text}, 0
         return
     place["content_index"] = 0
     yield "content_part.added", {**place, "part": {**item["content"][0], "text": ""}}, 0

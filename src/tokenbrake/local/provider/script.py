@@ -50,7 +50,9 @@ class Call:
 @dataclass(frozen=True)
 class ToolUse:
     name: str
-    arguments: Json = field(default_factory=dict)
+    arguments: Json | str = field(default_factory=dict)
+    """Text calls a custom tool. Only Responses has those, and namespaces."""
+    namespace: str = ""
 
 
 @dataclass(frozen=True)
@@ -81,3 +83,7 @@ class Answer:
     ignore_cap: bool = False
     omit_usage: bool = False
     gzip: bool = False
+    verbatim: Sequence[bytes] = ()
+    """Chunks to send in place of the reply. Only the input is billed."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Added to the reply's own, or in their place."""
