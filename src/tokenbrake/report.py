@@ -8,7 +8,7 @@ from tokenbrake.config.limits import Budget
 from tokenbrake.config.policy import Policy
 from tokenbrake.model import Action, Money
 
-Ending = Literal["complete", "refused", "provider_error", "abandoned", "cut", "background", "lapsed"]
+Ending = Literal["complete", "refused", "provider_error", "abandoned", "cut", "background"]
 
 
 class CallRecord(Struct, array_like=True):

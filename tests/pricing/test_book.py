@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from tokenbrake.config.prices import FALLBACK_PRICE, Price
 from tokenbrake.model import Usage, to_usd
-from tokenbrake.pricing import PriceBook, is_provider
+from tokenbrake.pricing import PriceBook
 
 NOW = datetime(2026, 11, 2, 12, tzinfo=UTC).timestamp()
 LOCAL = "127.0.0.1:8080"
@@ -55,8 +55,6 @@ def test_names_resolve(model, host, label):
 
 def test_the_operators_provider_beats_the_host():
     assert book().find("openai/gpt-4o", "api.openai.com", NOW, "openrouter").label == "openai/gpt-4o"
-    assert is_provider("groq")
-    assert not is_provider("grok-cloud-9")
 
 
 def test_an_unpriced_model_costs_the_fallback():

@@ -1,5 +1,6 @@
 """Routes of the admin port, and the checks that every request passes."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
@@ -54,7 +55,8 @@ def create_app(
         return web.Response(text="ready\n") if await is_ready() else web.Response(status=503, text="not ready\n")
 
     async def scrape(_: web.Request) -> web.Response:
-        return web.Response(body=metrics.render(), headers={"content-type": "text/plain; version=0.0.4"})
+        text = await asyncio.to_thread(metrics.render)
+        return web.Response(body=text, headers={"content-type": "text/plain; version=0.0.4"})
 
     async def console(_: web.Request) -> web.FileResponse:
         return web.FileResponse(_CONSOLE / "index.html")

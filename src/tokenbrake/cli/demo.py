@@ -1,5 +1,6 @@
 """`tokenbrake demo`: runaway agents and a healthy one, with and without the brake."""
 
+import random
 import signal
 import tempfile
 import time
@@ -76,6 +77,8 @@ def _run(scene: Scene, provider: Provider, url: str, how: str) -> _Run:
 
     price = PriceBook({}, FALLBACK_PRICE).find(MODEL, "", time.time())
     provider.bill = bill = Bill()
+    # Both runs of a scene get the same words, so that only the brake makes their bills differ.
+    random.seed(scene.title)
     ending, usd = "still going", 0.0
     with _console.status("") as status:
         for turn, step in enumerate(run_agent(scene, url), start=1):

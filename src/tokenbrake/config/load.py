@@ -90,6 +90,8 @@ def _explain(error: ErrorDetails) -> str:
     # A union's members appear in the location under their type's name.
     parts = [part for part in error["loc"] if isinstance(part, int) or not part.startswith("function-")]
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
+    if error["type"] in ("extra_forbidden", "invalid_key") and str(parts[-1]).isdecimal():
+        return f"{key}: a comma ends a value here; write a number without commas, or in quotes"
     if error["type"] == "extra_forbidden":
         close = difflib.get_close_matches(str(parts[-1]).lower(), _keys_beside(parts), n=1)
         return f"{key}: unknown key" + (f"; did you mean `{close[0]}`?" if close else "")

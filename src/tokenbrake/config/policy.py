@@ -19,8 +19,19 @@ from tokenbrake.config.units import AnyCase, Mode, Section
 class Upstream(Section):
     ask_for_usage: bool | None = None
     """Whether to add `stream_options.include_usage` to Chat streams. By default, unless the host needs none."""
-    provider: str | None = None
+    provider: Annotated[str | None, AnyCase] = None
     """The genai-prices provider whose prices apply, for a host that does not tell."""
+
+    @field_validator("provider")
+    @classmethod
+    def _is_in_the_catalogue(cls, name: str | None) -> str | None:
+        # The catalogue takes a moment to load, and few policies need it here.
+        from genai_prices import data
+
+        known = sorted(provider.id for provider in data.providers)
+        if name is not None and name not in known:
+            raise ValueError(f"unknown provider {name!r}; expected one of {', '.join(known)}")
+        return name
 
 
 class Policy(Section):

@@ -5,7 +5,6 @@ A name is resolved once, to the operator's price, else the catalogue's, else the
 """
 
 from tokenbrake.pricing.book import PriceBook
-from tokenbrake.pricing.catalogue import is_provider
 from tokenbrake.pricing.price import ModelPrice
 
-__all__ = ["ModelPrice", "PriceBook", "is_provider"]
+__all__ = ["ModelPrice", "PriceBook"]

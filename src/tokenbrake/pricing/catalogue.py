@@ -24,10 +24,6 @@ _TOOL_FEES = {
 }
 
 
-def is_provider(provider_id: str) -> bool:
-    return find_provider_by_id(data.providers, provider_id) is not None
-
-
 def find_entry(model: str, host: str, provider_id: str | None) -> types.ModelInfo | None:
     """The seller's entry for a model, else its maker's. The library's own lookup caches without a bound."""
     for provider, name in _candidates(spellings(model), _seller(host, provider_id)):

@@ -26,8 +26,8 @@ degrade:
     gemini-2.5-pro*: gemini-2.5-flash
     gemini-3*-pro*: gemini-3-flash-preview
     deepseek-v4-pro*: deepseek-v4-flash
-    qwen*-max*: qwen-flash
-    qwen-plus*: qwen-flash
+    qwen*-max*: qwen-turbo
+    qwen-plus*: qwen-turbo
     mistral-large*: mistral-small-latest
     mistral-medium*: mistral-small-latest
     grok-3*: grok-3-mini
