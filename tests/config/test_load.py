@@ -17,7 +17,7 @@ def parse(text):
 def test_the_default_preset_caps_a_session_and_nothing_else():
     policy = parse("")
     assert [(budget.scope, budget.usd, budget.per) for budget in policy.budgets] == [("session", 50, None)]
-    assert not (policy.rates or policy.degrade.models or policy.loops.max_turns or policy.loops.call_timeout)
+    assert not any([policy.rates, policy.degrade.models, policy.loops.max_turns, policy.loops.call_timeout])
 
 
 def test_the_strict_preset():
