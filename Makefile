@@ -38,7 +38,7 @@ test-chart: $(TOOLS)
 
 test-full: $(TOOLS) $(OLDEST_ENVOY)
 	$(BIN)/pytest -m full
-	TOKENBRAKE_ENVOY="$(CURDIR)/$(OLDEST_ENVOY)" $(BIN)/pytest -n 2 --dist loadscope tests/e2e
+	TOKENBRAKE_ENVOY="$(CURDIR)/$(OLDEST_ENVOY)" $(BIN)/pytest -n 2 --dist loadscope tests/e2e tests/faults
 
 # Needs Linux, npm and iproute2. The clients run where there is no network but loopback.
 test-clients: $(TOOLS) $(CLIENTS)/.installed

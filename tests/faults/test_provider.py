@@ -1,6 +1,7 @@
 """The provider fails, a client is slow or gone, or there are too many calls."""
 
 import json
+import subprocess
 from contextlib import ExitStack
 from http.client import HTTPConnection, IncompleteRead
 
@@ -8,9 +9,10 @@ import psutil
 import pytest
 
 from tests.faults.traffic import STREAM_END, assert_books_equal_bill, metric, open_stream
-from tests.support.gateway import CHAT_PATH, new_id, question, running_gateway
-from tests.support.stack import eventually
-from tokenbrake.local.provider import Answer
+from tests.support.gateway import CHAT_PATH, Gateway, new_id, question, running_gateway
+from tests.support.stack import envoy_binary, eventually, running_stack
+from tokenbrake.local.processes import LOOPBACK, claim_port
+from tokenbrake.local.provider import Answer, Provider
 
 MAX_CALLS = 8
 
@@ -30,14 +32,33 @@ def assert_estimate_is_close(gateway, session):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize(
-    "failure", [{"status": 500}, {"status": 529}, {"reset_after": 0}, {"reset_after": 0, "latency": 0.3}], ids=str
-)
-def test_a_provider_that_fails_before_it_replies_costs_nothing(gateway, failure, stream):
-    gateway.answer_with(**failure)
+@pytest.mark.parametrize("status", [500, 529])
+def test_a_providers_error_costs_nothing(gateway, status, stream):
+    gateway.answer_with(status=status)
     session = new_id()
-    assert gateway.post(question(stream=stream), session).status >= 500
+    assert gateway.post(question(stream=stream), session).status == status
     assert_books_equal_bill(gateway, session, unbilled_calls=1)
+
+
+def test_a_dead_provider_costs_nothing():
+    with running_stack(f"http://{LOOPBACK}:{claim_port()}") as stack:
+        gateway, session = Gateway(stack, Provider()), new_id()
+        assert gateway.post(question(), session).status == 503
+        assert_books_equal_bill(gateway, session, unbilled_calls=1)
+
+
+def test_a_provider_that_drops_the_connection_late_costs_nothing_where_envoy_tells_us(gateway):
+    gateway.answer_with(reset_after=0, latency=0.3)
+    session = new_id()
+
+    assert gateway.post(question(), session).status == 503
+
+    if b"/1.36." in subprocess.check_output([envoy_binary(), "--version"]):
+        # This looks the same as a client that gave up, which pays for its input.
+        usage = gateway.ledger(session)["usage"]
+        assert (usage["input"], usage["output"]) == (pytest.approx(gateway.provider.calls[0].input_tokens, rel=0.1), 0)
+    else:
+        assert_books_equal_bill(gateway, session, unbilled_calls=1)
 
 
 def test_a_stream_that_is_reset_is_charged_what_came(gateway):
