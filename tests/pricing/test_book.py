@@ -194,3 +194,8 @@ def test_holds():
 def test_families(model, max_output, reasons):
     price = book().find(model, LOCAL, NOW)
     assert (price.max_output, price.reasons) == (max_output, reasons)
+
+
+def test_a_model_that_only_the_reseller_lists_is_found_without_its_vendor():
+    price = PriceBook({}, FALLBACK_PRICE).find("qwen-plus", "dashscope.aliyuncs.com", 0)
+    assert (price.label, price.is_fallback) == ("qwen/qwen-plus", False)

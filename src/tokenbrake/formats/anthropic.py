@@ -23,7 +23,7 @@ from tokenbrake.wire.document import Document
 from tokenbrake.wire.json import Object, as_count, as_object, as_text, objects
 from tokenbrake.wire.sse import write_event
 
-_PATH = re.compile(r"/messages$|/anthropic/models/(?!count-tokens:).+:(stream)?rawpredict$")
+_PATH = re.compile(r"/messages$|/anthropic/models/(?!count-tokens:)[^/]+:(stream)?rawpredict$")
 _THREAD_PATH = re.compile(r"/threads/[^/]+/messages$")
 _SERVER_TOOLS = ("web_search", "web_fetch", "code_execution", "advisor", "tool_search", "mcp_toolset")
 _EMPTY_BLOCK = {"type": "text", "text": ""}
@@ -234,6 +234,18 @@ class MessagesRequest(Request):
 
     def _suit_model(self) -> None:
         claude.suit_model(self._document, (), self.model)
+        if claude.BEFORE_SYSTEM_MESSAGES.search(self.model):
+            self._edits.rewrites.append((_without_system_role, len(self.items)))
+
+
+def _without_system_role(item: Raw) -> Raw | None:
+    """Its text becomes the user's. The settings that it may carry are for newer models too."""
+    message = json.members(item)
+    if json.text_member(message, "role") != "system":
+        return item
+    as_user = json.to_raw({"role": "user", "content": message.get("content", [])})
+    as_user = with_blocks(as_user, lambda blocks: [block for block in blocks if tool_type(block) == "text"])
+    return as_user if as_object(json.loads(as_user))["content"] else None
 
 
 class Messages(Format):

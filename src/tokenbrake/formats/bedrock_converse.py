@@ -18,8 +18,10 @@ from tokenbrake.wire.document import Document, Path
 from tokenbrake.wire.eventstream import EXCEPTION, write_frame
 from tokenbrake.wire.json import Object, as_count, as_object, as_text, objects
 
-MODEL = ModelInPath(r"/model/(?P<model>.+)/(?:converse|invoke)(?P<stream>-stream|-with-response-stream)?$")
-_PATH = re.compile(r"/model/.+/converse(-stream)?$")
+# An id may hold slashes. Only the first `/model/` is tried, or a path of thousands would take quadratic time.
+MODEL_PATH = r"(?s)^(?>.*?/model/)(?P<model>.+)/"
+MODEL = ModelInPath(MODEL_PATH + r"(?:converse|invoke)(?P<stream>-stream|-with-response-stream)?$")
+_PATH = re.compile(MODEL_PATH + r"converse(-stream)?$")
 _NATIVE = ("additionalModelRequestFields",)
 _MAY_THINK = re.compile(rb'"reasoningContent"')
 _MAY_USE_TOOLS = re.compile(rb'"tool(?:Use|Result)"')
@@ -40,8 +42,8 @@ def exception_frame(refusal: Refusal) -> bytes:
 class BedrockFormat(Format):
     def refuse(self, refusal: Refusal) -> tuple[dict[str, str], bytes]:
         headers, body = super().refuse(refusal)
-        # AWS's SDKs retry throttling, and not a spent quota.
-        limited = "ServiceQuotaExceeded" if refusal.retry_after is None else "Throttling"
+        # botocore retries a 429 unless the operation lists its error, and Converse lists no spent quota.
+        limited = "AccessDenied" if refusal.retry_after is None else "Throttling"
         kind = limited if refusal.status == 429 else _EXCEPTIONS.get(refusal.status, "Validation")
         return {**headers, "x-amzn-errortype": f"{kind}Exception"}, body
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from tokenbrake.formats.anthropic import MessagesMeter, MessagesRequest
 from tokenbrake.formats.bedrock_converse import (
     MODEL,
+    MODEL_PATH,
     BedrockFormat,
     ConverseMeter,
     ConverseRequest,
@@ -29,7 +30,7 @@ from tokenbrake.wire.document import Document, Path
 from tokenbrake.wire.eventstream import EXCEPTION
 from tokenbrake.wire.json import Object, as_count, as_object, objects
 
-_PATH = re.compile(r"/model/.+/invoke(-with-response-stream)?$")
+_PATH = re.compile(MODEL_PATH + r"invoke(-with-response-stream)?$")
 _METRICS = ("inputTokenCount", "outputTokenCount", "cacheReadInputTokenCount", "cacheWriteInputTokenCount")
 _HEADERS = tuple(
     f"x-amzn-bedrock-{kind}-token-count" for kind in ("input", "output", "cache-read-input", "cache-write-input")

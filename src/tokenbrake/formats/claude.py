@@ -13,6 +13,9 @@ SCHEMA_PROMPT_TOKENS = 150
 CALL_MARKUP_TOKENS = 25
 """What Claude's markup around a tool call takes beyond OpenAI's. Nova's is as long."""
 
+BEFORE_SYSTEM_MESSAGES = re.compile(r"claude-(?:3|[a-z]+-4-(?:[0-7]\b|2025))")
+"""Models that reject a system message within the history."""
+
 _BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(?:3|[a-z]+-4-(?:[015]\b|2025))")
 
 
@@ -23,10 +26,12 @@ def thinks(document: Document, under: tuple[str, ...]) -> bool | None:
 
 def suit_model(document: Document, under: tuple[str, ...], model: str) -> None:
     document.pop(*under, "speed")
+    document.pop(*under, "fallbacks")
     if not _BEFORE_ADAPTIVE_THINKING.search(model):
         return
     document.pop(*under, "output_config", "effort")
-    if document.get(*under, "thinking", "type") == "adaptive":
+    document.pop(*under, "output_config", "task_budget")
+    if document.get(*under, "thinking", "type") in ("adaptive", "between_tools"):
         document.pop(*under, "thinking")
         # Its edits that clear old thinking are rejected once thinking is off.
         document.pop(*under, "context_management")

@@ -114,12 +114,11 @@ class Draft:
             return "\n".join(filter(None, map(self.flatten, content)))
         if type(content) is not dict:
             return "" if content is None else json.dumps(content)
-        if type(content.get("text")) is str:
-            return json.as_text(content["text"])
-        if media := find_media(content):
+        text = content.get("text")
+        if not text and (media := find_media(content)):
             self.attach(media)
             return ""
-        return json.dumps(self._without_blobs(content, from_provider=True))
+        return text if type(text) is str else json.dumps(self._without_blobs(content, from_provider=True))
 
     def data(self, value: Any) -> str:
         """A tool's own JSON as text, less any media inside it."""

@@ -45,11 +45,11 @@ def _read_words(draft: Draft, message: Object) -> None:
     draft.say(message.get("refusal"))
     draft.say(as_object(message.get("audio")).get("transcript"))
     # Gateways give the same reasoning under several keys.
-    if reasoning := message.get("reasoning_content") or message.get("reasoning"):
-        draft.think(reasoning)
-    else:
-        for detail in objects(message.get("reasoning_details")):
-            draft.think(detail.get("text") or detail.get("summary"))
+    reasoning = message.get("reasoning_content") or message.get("reasoning")
+    draft.think(reasoning)
+    for detail in objects(message.get("reasoning_details")):
+        draft.think(None if reasoning else detail.get("text") or detail.get("summary"))
+        draft.recall(detail.get("data"))
 
 
 def _calls_in(message: Object) -> list[tuple[Object, Any, Any]]:

@@ -24,7 +24,7 @@ FORMATS: tuple[Format, ...] = (Gemini(), Converse(), Invoke(), Messages(), Embed
 _READING_METHODS = ("GET", "HEAD", "OPTIONS", "DELETE")
 _STORED_RESPONSE = re.compile(r"/responses/(?!input_tokens$)([^/]+)(/cancel)?$", re.IGNORECASE)
 _FREE = re.compile(
-    r"/(?:count[_-]tokens|input_tokens|tokenize|detokenize|moderations|conversations(?:/.*)?)$"
+    r"/(?:count[_-]tokens|input_tokens|tokenize|detokenize|moderations|conversations(?:/[^/]+){0,3})$"
     r"|/count-tokens:rawpredict$|:(?:counttokens|computetokens)$"
 )
 _UNMETERED = {

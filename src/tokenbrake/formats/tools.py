@@ -32,16 +32,16 @@ def unshown_tokens(tools: Any) -> int:
     return _BUILT_IN_TOOL_TOKENS * sum(kind not in _DECLARED_BY_THE_CLIENT for kind in kinds)
 
 
-def described(tool: Any, names: Collection[str], sentence: str) -> Any:
+def described(tool: Any, names: Collection[str], sentence: str, levels: int = 3) -> Any:
     """A tool is declared at the top of its entry, or under one of a few keys."""
-    entry = json.members(tool)
+    entry = json.members(tool) if levels else {}
     for key in ("function", "custom", "toolSpec"):
         if key in entry:
-            inner = described(entry[key], names, sentence)
+            inner = described(entry[key], names, sentence, levels - 1)
             return tool if inner is entry[key] else {**entry, key: inner}
     for key in ("functionDeclarations", "function_declarations", "tools"):
         if declared := json.elements(entry.get(key)):
-            inner = [described(each, names, sentence) for each in declared]
+            inner = [described(each, names, sentence, levels - 1) for each in declared]
             return tool if inner == declared else {**entry, key: inner}
     kind, name, description = (json.text_member(entry, key) for key in ("type", "name", "description"))
     # A tool that the provider defines takes no description.

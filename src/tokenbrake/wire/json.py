@@ -23,7 +23,9 @@ _STAND_INS = 0x10F000
 _STAND_IN = rb"\xf4\x8f[\x80-\x9f][\x80-\xbf]"
 _STAND_IN_PATTERN = re.compile(_STAND_IN)
 _SURROGATE_HINT = re.compile(rb"\\u[dD][89a-fA-F]")
-_ESCAPES = re.compile(rb"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|u(d[89a-f][0-9a-f]{2}))", re.IGNORECASE)
+_ESCAPES = re.compile(
+    rb"\\(?:\\|ud(?!bf[cd])[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|u(d[89a-f][0-9a-f]{2}))", re.IGNORECASE
+)
 
 encode = msgspec.json.Encoder().encode
 ANY = msgspec.json.Decoder()
@@ -39,7 +41,7 @@ def mask_surrogates(data: bytes) -> bytes:
 
     if not _SURROGATE_HINT.search(data):
         return data
-    # A real character from the block is escaped, so that unmasking leaves it alone.
+    # A real character from the block is masked as its two halves, so that unmasking gives it back.
     data = _STAND_IN_PATTERN.sub(lambda found: json.dumps(found[0].decode())[1:-1].encode(), data)
     return _ESCAPES.sub(mask, data)
 

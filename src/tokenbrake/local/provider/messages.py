@@ -31,6 +31,7 @@ _DELTAS = {
     "text": ("text_delta", "text"),
     "tool": ("input_json_delta", "partial_json"),
 }
+_NO_SYSTEM_ROLE = re.compile(r"claude-(3|\w+-4-[0-7])")
 _COUNTS_ONLY = re.compile(r"/count[_-]tokens")
 
 
@@ -93,6 +94,7 @@ def read_messages(model: str, body: Json, *, stream: bool) -> Prompt:
     for number, message in enumerate(body["messages"]):
         role = message["role"]
         require(role in ("user", "assistant") or (role == "system" and number), f"messages.{number}: unexpected role")
+        require(role != "system" or not _NO_SYSTEM_ROLE.search(model), "role 'system' is not supported on this model")
         after_system = number and body["messages"][number - 1]["role"] == "system"
         require(role != "user" or not after_system, f"messages.{number}: only a reply may follow a system message")
         is_prefill = role == "assistant" and number == len(body["messages"]) - 1

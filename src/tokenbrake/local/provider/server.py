@@ -158,18 +158,19 @@ class Provider:
     async def _send(self, request: web.BaseRequest, dialect: Dialect, reply: Reply) -> web.StreamResponse:
         answer = reply.answer
         await asyncio.sleep(answer.latency)
-        headers = {**dialect.headers(reply), **({"content-encoding": "gzip"} if answer.gzip else {})}
+        headers = {**dialect.headers(reply), **({"content-encoding": "gzip"} if answer.gzip else {}), **answer.headers}
         if answer.stall_after is not None and not (reply.call.stream and answer.stall_after):
             await asyncio.Event().wait()
-        if not reply.call.stream:
+        if not (reply.call.stream or answer.verbatim):
             self.bill.output += reply.output
             body = encode(dialect.whole(reply))
             return web.Response(body=gzip.compress(body) if answer.gzip else body, headers=headers)
 
         response = web.StreamResponse(headers=headers)
+        events = map(Event, answer.verbatim) if answer.verbatim else dialect.events(reply)
         with contextlib.suppress(ConnectionError):
             await response.prepare(request)
-            await self._stream(request, response, dialect.events(reply), answer)
+            await self._stream(request, response, events, answer)
         return response
 
     async def _stream(
