@@ -14,13 +14,17 @@ _LONGEST_PARSED = 16_384
 _LONGEST_CLEANED = 300
 _MOST_VALUES = 64
 _NONCE = re.compile(r"nonce|idempotency|cache.?bust|(?:attempt|retry)(?:.?(?:count|number|no))?$|^_$")
-_LIKELY_NOISE = re.compile(r"(?:req(?:uest)?|trace|correlation).?id|timestamp|timeout|^(?:ts?|now)$")
+_LIKELY_NOISE = re.compile(
+    r"(?:req(?:uest)?|trace|correlation).?id|timestamp|timeout|^(?:ts?|now|reason|explanation|description)$"
+)
 _NAMES_A_THING = re.compile(r"(?:ids?|path|file|name|sha|commit)$")
 _POSITION = re.compile(r"page|offset|cursor|skip|start|limit|max|top|size|query|search|keyword|term|^[qkn]$")
+_PAGE = re.compile(r"page|offset|cursor|页")
 _IDENTIFIER = re.compile(r"[!-~]{1,200}")
 _HAS_DIGIT = re.compile(r"\d")
 _PAUSES = re.compile(r"(?<![a-z])(?:sleep|wait|poll|watch)(?![a-z]{2})|等待")
 _SEARCHES = re.compile(r"search|find|look.?up|retriev|(?<![a-z])(?:grep|list|read)(?![a-z])|搜索|查找|检索")
+_GETS = re.compile(r"(?<![a-z])(?:get|fetch|query|check)|查询|获取")
 
 
 class Call(Struct, frozen=True, array_like=True):
@@ -35,6 +39,9 @@ class Call(Struct, frozen=True, array_like=True):
     """The id that its result will bear."""
     pauses: bool
     searches: bool
+    gets: bool
+    """It reads something, so its result is an answer and no mere receipt."""
+    pages: bool
 
 
 def read_call(call: ToolCall) -> Call:
@@ -43,16 +50,23 @@ def read_call(call: ToolCall) -> Call:
     salt = mark(name)
     key = mark("\0".join([f"{label}={text}" for label, text in values]), salt)
     outline = _outline(values) if len(call.arguments) <= _LONGEST_CLEANED else ""
-    subject = [text for label, text in values if _IDENTIFIER.fullmatch(text) and not _POSITION.search(label)]
+    subject = [text for label, text in values if _is_subject(label, text)]
+    opening = " ".join([name, *[text[:24] for _, text in values[:2]]]).lower()
     return Call(
         name=name,
         key=key,
         outline=mark(outline, salt) if outline else key,
         subject=mark("\0".join(subject), salt),
         link=mark(call.id),
-        pauses=_PAUSES.search(" ".join([name, *[text[:24] for _, text in values[:2]]]).lower()) is not None,
+        pauses=_PAUSES.search(opening) is not None,
         searches=_SEARCHES.search(name.lower()) is not None,
+        gets=_GETS.search(name.lower()) is not None,
+        pages=any(_PAGE.search(label) for label, _ in values),
     )
+
+
+def _is_subject(label: str, text: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(text) or _NAMES_A_THING.search(label)) and not _POSITION.search(label)
 
 
 def _values(arguments: str) -> list[tuple[str, str]]:
@@ -88,5 +102,5 @@ def _outline(values: list[tuple[str, str]]) -> str:
         if _HAS_DIGIT.search(text) and not _NAMES_A_THING.search(label):
             # A time on its own is a real argument; one inside a sentence or a command is more often a clock.
             text = without_stray_ids(quiet(text.lower()) if text.count(" ") > 1 else text.lower())
-        kept.append(" ".join(text.split()))
+        kept.append(" ".join(text.lower().split()))
     return "\0".join(kept).strip("\0")

@@ -6,6 +6,7 @@ from tokenbrake.config.loops import Loops, Progress
 from tokenbrake.policy.loops.calls import Call
 from tokenbrake.policy.loops.marks import joined, latest, remember
 from tokenbrake.policy.loops.results import Outcome, Result
+from tokenbrake.policy.loops.steps import Reply
 from tokenbrake.policy.loops.trail import Task
 
 _WAIT_LASTS = 4
@@ -32,11 +33,11 @@ def share(allowance: int) -> float:
     return 1.000001 / (allowance - 1)
 
 
-def weigh(task: Task, call: Call, result: Result, reasoned: bool, rules: Loops) -> Finding:
+def weigh(task: Task, call: Call, result: Result, reply: Reply, rules: Loops) -> Finding:
     """The finding on a call, which the task then remembers."""
     again = call.key in task.calls
     if again:
-        finding = _weigh_again(task, call, result, reasoned, rules)
+        finding = _weigh_again(task, call, result, reply, rules)
     else:
         finding = _weigh_first(task, call, result, rules.progress)
     _record(task, call, result, again)
@@ -64,7 +65,9 @@ def _weigh_first(task: Task, call: Call, result: Result, allow: Progress) -> Fin
     if not familiar and not result.is_short:
         return NEWS
     retried = joined(call.outline, result.complaint) in task.outlines
-    if result.failed and familiar:
+    # The pages of a log may all open with the same error.
+    is_new_page = call.pages and result.gist != result.complaint and result.exact not in task.results
+    if result.failed and familiar and not is_new_page:
         return Finding("same_error", call.name, share(allow.rechecks if retried else allow.attempts))
     is_wait = result.outcome is Outcome.WAITING
     if (is_wait and retried and result.exact in task.results) or (call.pauses and task.waiting and familiar):
@@ -73,31 +76,33 @@ def _weigh_first(task: Task, call: Call, result: Result, allow: Progress) -> Fin
         return NEWS
     same_subject = call.subject in task.subjects
     same_answer = result.exact in task.results and (call.searches or not result.is_short)
-    if retried and same_answer:
+    if retried and (same_answer or (call.gets and result.has_words and result.exact in task.results)):
         return Finding("repeat", call.name, share(allow.rechecks))
     if result.outcome is Outcome.EMPTY or (same_answer and same_subject):
         return Finding("no_results", call.name, share(allow.attempts if same_subject else allow.sweeps))
     return Finding("same_error", call.name, share(allow.sweeps)) if result.failed else NEWS
 
 
-def _weigh_again(task: Task, call: Call, result: Result, reasoned: bool, rules: Loops) -> Finding:
+def _weigh_again(task: Task, call: Call, result: Result, reply: Reply, rules: Loops) -> Finding:
     """A call that was made before is news only if its result has really changed."""
     allow, tag = rules.progress, rules.tools.get(call.name)
     if tag == "deterministic":
         return _weigh_repeat(task, call, result, allow.repeats)
-    if result.outcome is Outcome.WAITING or (call.pauses and not result.failed):
+    is_alone = task.calls.endswith(call.key)
+    is_patient = (call.pauses or (is_alone and reply.means_to_wait)) and result.outcome is not Outcome.FAILED
+    if is_patient or result.outcome is Outcome.WAITING:
         task.waiting = _WAIT_LASTS
     if not _is_unchanged(task, call, result):
         if not _has_only_ticked(task, result):
             return Finding(task.pattern, task.tool) if _is_beside_a_failure(task, call, result) else NEWS
         # A bare number that goes up by one, while the model explains itself, is the id of one more duplicate.
-        if result.has_words or not reasoned:
+        if result.has_words or not reply.reasoned:
             return Finding("endless_wait", call.name, share(allow.waits if task.waiting else allow.sweeps))
-    elif tag == "repeatable" or (not result.failed and (task.waiting or _has_moved(task, call, result))):
+    elif tag == "repeatable" or is_patient or (not result.failed and (task.waiting or _has_moved(task, call, result))):
         return Finding("endless_wait", call.name, share(allow.waits))
     may_change = result.outcome is Outcome.BUSY or (result.outcome is Outcome.EMPTY and _had_more(task, call, result))
-    is_recheck = may_change and task.calls.endswith(call.key)
-    is_stubborn = result.outcome is Outcome.FAILED or (reasoned and not is_recheck)
+    is_recheck = may_change and is_alone
+    is_stubborn = result.outcome is Outcome.FAILED or (reply.reasoned and not is_recheck)
     return _weigh_repeat(task, call, result, allow.repeats if is_stubborn else allow.rechecks)
 
 
@@ -134,8 +139,10 @@ def _has_only_ticked(task: Task, result: Result) -> bool:
 
 def _has_moved(task: Task, call: Call, result: Result) -> bool:
     """This call has given the same words with other numbers, as a slow job does."""
-    worded_alike = task.gists.count(joined(call.key, result.gist))
-    return result.is_short and worded_alike > task.contents.count(joined(call.key, result.content))
+    gist, content = joined(call.key, result.gist), joined(call.key, result.content)
+    # A single other number, later on, may be noise that was not recognised.
+    has_varied = task.gists.count(gist) > task.contents.count(content) + 1
+    return result.is_short and (has_varied or 0 <= task.gists.find(gist) < task.contents.find(content))
 
 
 def _had_more(task: Task, call: Call, result: Result) -> bool:

@@ -96,7 +96,7 @@ def _fold(trail: Trail, reply: Reply, step: Step, text: str, rules: Loops, now: 
     hears_new = heard[:MARK_SIZE] not in trail.said and heard[-MARK_SIZE:] not in trail.said
     says_new = reply.saying not in trail.said
     _note_said(trail, reply.saying + heard)
-    if reply.parting and reply.parting + talk.parting(text) > 2:
+    if reply.parting and reply.parting + talk.parting(text) > 2 and not talk.asks_for_more(text):
         progress.observe_goodbyes(task, rules)
     elif hears_new and (typed or media):
         _start_task(trail, now)

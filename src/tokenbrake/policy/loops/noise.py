@@ -6,16 +6,17 @@ Every function here expects lower-case text.
 import re
 
 _ID_LABEL = (
-    r"(?:request|req|trace|span|correlation)[ _-]?id|nonce|idempotency[ _-]?key|请求 ?(?:id|编号|号)|追踪 ?(?:id|号)"
+    r"(?:request|req|trace|span|correlation)[ _-]?id|nonce|idempotency[ _-]?key"
+    r"|请求 ?(?:id|编号|号)|追踪 ?(?:id|号)|流水号"
 )
 _NUMBER_LABEL = (
-    r"(?:attempts?|retry|retries|tries|polls?|elapsed|waited|uptime|latency|duration|took|timestamp|wall[ _]time)"
+    r"(?:attempts?|retry|retries|try|tries|polls?|elapsed|waited|latency|duration|took|time(?:stamp)?|_ms)"
     r"(?:[ _-]?(?:count|number|no|ms|s|secs?|seconds|time|after))?|时间戳|耗时|用时|(?:重试|尝试)(?:次数)?"
-    r"|(?:call|request|check|try)(?: ?#|[ _-]?(?:count|number|no))|(?:调用|请求)次数"
+    r"|(?:call|request|check)(?: ?#|[ _-]?(?:count|number|no))|rate.?limit.?(?:remaining|reset)|(?:调用|请求)次数"
 )
 _LABELLED = re.compile(
     rf"(?:{_ID_LABEL})[\s\\\"':=#：]{{0,6}}[\w+/=-]{{1,64}}"
-    rf"|(?:{_NUMBER_LABEL})[\s\\\"':=#：]{{0,6}}\d[\d.]{{0,24}}+(?: ?(?:/|of) ?\d{{1,6}})?(?! ?%)"
+    rf"|(?:{_NUMBER_LABEL})[\s\\\"':=#：]{{0,6}}\d[\d.:]{{0,24}}+(?: ?(?:/|of) ?\d{{1,6}})?(?! ?%)"
     r"|第 ?\d{1,6} ?次"
     # Codex gives one to the output of every command.
     r"|chunk[ _]id[\s\\\"':]{1,6}[0-9a-f]{6}\b",
@@ -31,12 +32,12 @@ _CLOCK = re.compile(
     r"|\d?[hm] ?\d\d?[ms](?: ?\d\d?s)?\b"
     r"|\d{0,9}(?:\.\d{1,9})? ?(?:(?:[nuµm]?s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|h|hours?)\b|毫秒|秒|分钟|小时)"
     r"|\d{0,9}(?:\.\d{1,9})? ?[a-z]{1,8}/s(?:ec)?\b"
-    r"|\d{0,5}(?:st|nd|rd|th) (?:attempt|try|time)"
+    r"|\d{0,5}(?:(?:st|nd|rd|th) (?:attempt|try|time)| (?:attempts|tries|retries))"
     r")",
     re.ASCII,
 )
 _LONG_WORD = re.compile(r"[a-z0-9_-]{6,}")
-_RANDOM = re.compile(r"\d[a-z]+\d|[a-z]\d+[a-z]|^(?=.*\d)[0-9a-f-]{16,}$")
+_RANDOM = re.compile(r"\d[a-z]+\d|[a-z]\d+[a-z]|^(?=.*\d)(?:[0-9a-f-]{16,}|(?=.*[a-f])[0-9a-f]{8,})$")
 _NAMES_A_THING = re.compile(r"(?:id|key|cursor|token|sha|commit|name)[\\\"']{0,2}[:=] ?[\\\"']{0,2}$")
 _MOST_STRAY_IDS = 3
 _UUID_MIDDLE = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-")

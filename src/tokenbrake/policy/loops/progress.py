@@ -28,7 +28,7 @@ def observe_calls(task: Task, reply: Reply, results: Sequence[Result], rules: Lo
     task.unchanged = task.unchanged + 1 if all(result.exact in task.results for result in results) else 0
     task.waiting = max(0, task.waiting - 1)
     pairs = zip(reply.calls, results, strict=True)
-    findings = [weigh(task, call, result, reply.reasoned, rules) for call, result in pairs]
+    findings = [weigh(task, call, result, reply, rules) for call, result in pairs]
     # Calls made together are as good as the best of them.
     finding = NEWS if NEWS in findings else min(findings, key=lambda each: each.adds + each.defers)
     task.stale_calls = len(findings) + (task.stale_calls if finding.pattern else 0)

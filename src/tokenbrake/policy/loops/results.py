@@ -19,7 +19,7 @@ _NOTHING = re.compile(r"\[\]|\{\}|null|\{[^\[\]]{1,100}\[\s?\][^\[\]]{0,160}\}")
 _MORE_TO_COME = re.compile(r"(?:next|cursor|token)\w{0,12}\": ?(?:\"[^\"]|\d)|more\": ?true")
 _NONE_FOUND = re.compile(rb" no (?:\w+ ){1,3}(?:found|match\w*) ")
 _NEGATED = re.compile(rb" (?:no|0|without) (?:error|fail)\w*|(?:error|fail)\w* (?:null|none|false|0|rate)(?= )")
-_STATE = re.compile(r"(?:status|state|phase|状态)\W{1,6}(\w[\w -]{0,20})")
+_STATE = re.compile(r"(?:(?:status|state|phase|状态)\W{1,6}|\t(?=[a-z_ ]{3,20}\t))(\w[\w -]{0,20})")
 _UNDER_WAY = re.compile(
     r"(?:^|(?:status|state|phase)\W{1,6})(?!nothing|missing|warning|string)[a-z]{3,16}ing\b|\w中(?!\w)"
     r"|\d(?<![\d.]\d)\d?(?:\.\d+)? ?%|(?<![\w/.])(\d{1,9})/(?!\1\b)\d{1,9}(?![\w/])"
@@ -98,8 +98,8 @@ class Result:
     def outcome(self) -> Outcome:
         waiting, busy, empty, failed = self._phrases
         text = words(self._edges)
-        # A long result may mention anything in passing, so only its status field can say that it is waiting.
-        waits = _mentions(text if self.is_short else words(" ".join(_STATE.findall(self._edges))), waiting)
+        # A long result may mention anything in passing, so only a status field or a table's cell can say "waiting".
+        waits = _mentions(text if self.is_short else words(" ".join(_STATE.findall(self._cleaned))), waiting)
         if self.is_short and (_mentions(text, empty) or _NONE_FOUND.search(text)):
             return Outcome.WAITING if waits else Outcome.EMPTY
         if self._is_error or (_mentions(text, failed) and _mentions(_NEGATED.sub(b" ", text), failed)):

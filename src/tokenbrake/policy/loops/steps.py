@@ -27,6 +27,7 @@ class Reply(Struct, frozen=True, array_like=True):
     calls: tuple[Call, ...]
     reasoned: bool
     """It has at least a sentence besides its calls."""
+    means_to_wait: bool
     written: bool = False
     """It used no tool API, so any calls were read from its text."""
     saying: Mark = b""
@@ -66,9 +67,10 @@ def read_reply(turns: Sequence[Turn]) -> Reply:
     digest = mark(text)
     identity = digest + mark("", b"".join([call.key + call.link for call in calls]))
     reasoned = len(reasons.strip()) >= _SHORTEST_REASON
+    waits = talk.means_to_wait(reasons)
     if not written:
-        return Reply(digest, identity, calls, reasoned)
-    return Reply(digest, identity, calls, reasoned, True, talk.saying(text, b"model"), talk.parting(text))
+        return Reply(digest, identity, calls, reasoned, waits)
+    return Reply(digest, identity, calls, reasoned, waits, True, talk.saying(text, b"model"), talk.parting(text))
 
 
 def results_of(step: Step, calls: Sequence[Call], written: bool) -> list[ToolResult]:

@@ -29,6 +29,8 @@ _PERSONAL = re.compile(
 _GOODBYE = re.compile(
     r"bye\b|take care|see you|farewell|have an? \w+ (?:day|evening|night|weekend|one)|再见|拜拜|祝[您你]"
 )
+_REQUEST = re.compile(r"[?？请]|\b(?:please|now|next|also)\b(?<!for now)")
+_WAITING = re.compile(r"wait(?:ing)? (?:for|until|on|a|another|longer)\b|\bpoll|等待|稍等")
 _COURTESY = re.compile(r"thank|welcome|pleasure|you too|likewise|谢|不客气")
 
 
@@ -84,6 +86,14 @@ def sounds_personal(text: str) -> bool:
     """Tells a person's answer to a reply that ends in code from the bare output of running that code."""
     first_line = typed_part(text)[:_LONGEST_GOODBYE].partition("\n")[0]
     return _PERSONAL.search(first_line) is not None
+
+
+def means_to_wait(reasons: str) -> bool:
+    return _WAITING.search(reasons[-_LONGEST_GOODBYE:].lower()) is not None
+
+
+def asks_for_more(text: str) -> bool:
+    return _REQUEST.search(text[:_LONGEST_GOODBYE].lower()) is not None
 
 
 def parting(text: str) -> int:
