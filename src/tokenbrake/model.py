@@ -69,6 +69,8 @@ class Usage(Struct, frozen=True):
     service_tier: str = ""
     other_models: "tuple[tuple[str, Usage], ...]" = ()
     """Parts of the totals above that another model served, such as an advisor."""
+    tool_models: "tuple[tuple[str, Usage], ...]" = ()
+    """Billed beside the totals: what a provider's tool used of a model of its own, such as an image generator."""
     reported_cost: Money | None = None
     """The bill itself, from providers that state it."""
 

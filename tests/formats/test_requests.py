@@ -6,7 +6,11 @@ import pytest
 
 from tests.formats.clients import history_of, parse
 from tokenbrake.config.degrade import ModelTarget
+from tokenbrake.config.limits import Holds
+from tokenbrake.config.prices import FALLBACK_PRICE
+from tokenbrake.engine.offers import make_offer
 from tokenbrake.local.provider import prose
+from tokenbrake.pricing import PriceBook
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 GEMINI, CONVERSE = "/v1beta/models/gemini-2.5-flash:generateContent", "/model/anthropic.claude-sonnet-4-5/converse"
@@ -51,7 +55,16 @@ IMAGES = {
 
 @pytest.mark.parametrize("name", IMAGES)
 def test_an_image_has_a_bounded_estimate_at_any_depth(name):
-    assert 1600 < tokens(*IMAGES[name]) < 5000
+    assert 1600 < tokens(*IMAGES[name]) < 3200
+
+
+@pytest.mark.parametrize(("detail", "billed"), [("high", 2833 + 6 * 5667), ("low", 2833)])
+def test_the_model_that_counts_an_image_33_times_is_held_for_that(detail, billed):
+    images = [{"type": "image_url", "image_url": {"url": DATA_URL, "detail": detail}}] * 5
+    request, price = parse(CHAT, user(*images)), PriceBook({}, FALLBACK_PRICE).find("gpt-4o-mini", "", 0)
+    offer = make_offer(request, price, history_of(request).tokens, Holds(), editable=True)
+    assert 1 <= offer.input / (5 * billed) < 1.1
+    assert offer.modest_cap == Holds().default_output_cap
 
 
 def test_audio_and_files_grow_with_their_size_up_to_a_bound():

@@ -6,7 +6,9 @@ import json
 import pytest
 
 from tests.formats.clients import parse, run_meter
-from tokenbrake.model import Refusal, Usage
+from tokenbrake.config.prices import FALLBACK_PRICE, Price
+from tokenbrake.model import Refusal, Usage, to_money
+from tokenbrake.pricing import PriceBook
 from tokenbrake.wire.eventstream import write_frame
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
@@ -104,6 +106,15 @@ def test_the_providers_own_calls_have_fees_and_are_not_the_clients():
     assert [call.name for call in meter.turn().calls] == ["mine"]
     assert "rain" in meter.output
     assert "example.com" not in meter.output
+
+
+def test_a_generated_image_is_billed_at_its_own_models_price_beside_the_totals():
+    drawn = {"tool_usage": {"image_gen": {"input_tokens": 0, "output_tokens": 4000}}}
+    tools = [{"type": "image_generation", "model": "painter"}]
+    usage = whole(RESPONSES, {"usage": {"input_tokens": 1000, "output_tokens": 0}, "tools": tools, **drawn}).usage
+    prices = PriceBook({"writer": Price(input=1, output=1), "painter": Price(input=5, output=40)}, FALLBACK_PRICE)
+    assert usage.total == 1000
+    assert prices.bill(usage, "writer", "", "", 0)[0] == to_money(0.001 + 0.16)
 
 
 def test_only_a_job_is_left_pending():

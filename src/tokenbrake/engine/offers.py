@@ -32,15 +32,19 @@ class Option(Struct):
 
 
 def estimate_input(request: Request, price: ModelPrice, tokens: int) -> int:
-    return ceil(tokens * price.input_factor) + price.call_overhead + price.tools_overhead * request.has_tools
+    for_images = price.image_surcharge and price.image_surcharge * request.images
+    return (
+        ceil(tokens * price.input_factor + for_images) + price.call_overhead + price.tools_overhead * request.has_tools
+    )
 
 
 def make_offer(request: Request, price: ModelPrice, tokens: int, holds: Holds, editable: bool) -> Offer:
     estimate = estimate_input(request, price, tokens)
     cap = request.output_cap if request.output_cap is not None and request.output_cap < _ABSURD_CAP else None
     highest_cap = price.max_output
-    if price.context_window:
+    if price.context_window and estimate < price.context_window:
         # Where input and output share a window, a cap that does not fit beside the input is a 400.
+        # An estimate past the window is either too high, as with media, or a 400 under any cap.
         highest_cap = min(highest_cap, max(price.context_window - estimate - estimate // 8, 256))
     lowest_cap = max(request.min_output_cap, _LOWEST_USEFUL_CAP)
     reasons = price.reasons if request.reasons is None else request.reasons

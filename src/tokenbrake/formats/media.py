@@ -17,7 +17,7 @@ class _Rate(Struct, frozen=True):
 
 _RATES = {
     # Providers scale an image down, so its size says little.
-    "image": _Rate(200, 1600, 4800, 2500),
+    "image": _Rate(200, 1600, 3000, 2500),
     "audio": _Rate(500, 400, 60_000, 2000),
     "video": _Rate(300, 1000, 100_000, 10_000),
     "file": _Rate(40, 2000, 50_000, 5000),

@@ -14,7 +14,7 @@ from tokenbrake.formats.openai import OpenAIFormat, OpenAIRequest, error_body, r
 from tokenbrake.formats.paths import readings
 from tokenbrake.formats.request import Request, identifier
 from tokenbrake.formats.tools import tool_type
-from tokenbrake.model import Refusal
+from tokenbrake.model import Refusal, Usage
 from tokenbrake.wire import json
 from tokenbrake.wire.document import Document
 from tokenbrake.wire.json import Object, as_count, as_object, as_text, objects
@@ -72,6 +72,14 @@ def _read_call(draft: Draft, item: Object, kind: str) -> None:
     draft.note(draft.flatten(item.get("output") or item.get("outputs") or item.get("results")))
 
 
+def _image_generation(response: Object) -> tuple[tuple[str, Usage], ...]:
+    report = as_object(as_object(response.get("tool_usage")).get("image_gen"))
+    if not report.get("output_tokens"):
+        return ()
+    tool = next((tool for tool in objects(response.get("tools")) if tool.get("type") == "image_generation"), {})
+    return ((label(tool.get("model")) or "gpt-image-1", read_usage(report)),)
+
+
 class ResponsesMeter(Meter):
     """Deltas are only counted. The turn is read from each finished item, since some servers send nothing else."""
 
@@ -121,7 +129,8 @@ class ResponsesMeter(Meter):
             for index, item in enumerate(objects(response.get("output"))):
                 self._take_item(item, index)
         if report := as_object(response.get("usage")):
-            self.usage = replace(read_usage(report, response.get("service_tier")), tool_uses=self._tool_uses(response))
+            usage = read_usage(report, response.get("service_tier"))
+            self.usage = replace(usage, tool_uses=self._tool_uses(response), tool_models=_image_generation(response))
         self._finish()
 
     def _tool_uses(self, response: Object) -> tuple[tuple[str, int], ...]:

@@ -1,5 +1,6 @@
 """The part of reading and editing a request that no format changes."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -21,6 +22,9 @@ from tokenbrake.wire.limits import MAX_HISTORY_ITEMS, MAX_ID_CHARS
 
 MIN_THINKING_BUDGET = 1024
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction")
+
+_IMAGE_URL = re.compile(rb'"image_url"\s*:\s*["{]')
+_LOW_DETAIL = re.compile(rb'"detail"\s*:\s*"low"')
 
 
 def identifier(value: Any) -> str:
@@ -98,6 +102,15 @@ class Request(ABC):
     def server_tools(self) -> int:
         """How many provider-side tools are offered."""
         return 0
+
+    @cached_property
+    def images(self) -> float:
+        """How many images are given by `image_url`. One in low detail is the twelfth of a usual one."""
+        body = self._document.body
+        if b'"image_url"' not in body:
+            return 0
+        count = len(_IMAGE_URL.findall(body))
+        return count - min(len(_LOW_DETAIL.findall(body)), count) * 11 / 12
 
     @property
     def reasons(self) -> bool | None:

@@ -49,6 +49,8 @@ class PriceBook:
         if usage.reported_cost is not None and not price.is_override:
             return max(usage.reported_cost, 0), price
         money = 0
+        for model, part in usage.tool_models:
+            money += self.find(model, host, now, provider).cost(part)
         for model, part in usage.other_models:
             money += (self.find(model, host, now, provider) if model else price).cost(part)
             usage = replace(usage, **{name: max(getattr(usage, name) - getattr(part, name), 0) for name in _COUNTS})
@@ -111,5 +113,6 @@ class PriceBook:
             input_factor=input_factor,
             call_overhead=call_overhead,
             tools_overhead=tools_overhead,
+            image_surcharge=families.image_surcharge(name),
             caches_on_request=families.caches_on_request(name),
         )

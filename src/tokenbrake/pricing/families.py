@@ -71,5 +71,10 @@ def tokenizer(name: str) -> tuple[float, int, int]:
     return _look_up(_TOKENIZERS, name, _OTHER_TOKENIZER)
 
 
+def image_surcharge(name: str) -> int:
+    """gpt-4o-mini counts 33 times the tokens for an image, so that it costs what it does with gpt-4o."""
+    return 35_000 if "gpt-4o-mini" in name else 0
+
+
 def caches_on_request(name: str) -> bool:
     return "claude" in name or "nova" in name

@@ -89,6 +89,8 @@ class ModelPrice(Struct, frozen=True, dict=True):
     """Input tokens that the provider adds to every call."""
     tools_overhead: int
     """Input tokens that the provider adds when tools are offered."""
+    image_surcharge: int
+    """Input tokens that are billed for each image beyond its usual estimate."""
     caches_on_request: bool
     """Cache writes are billed only when the request asks for them."""
 
