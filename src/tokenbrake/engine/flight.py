@@ -103,6 +103,8 @@ class Flight:
         if now - self._renewed < lease / 6:
             return None
         self._renewed = now
+        if self._meter:
+            self._meter.draft.compact()
         return self._ticket.call, round(lease * 1000), self._output.so_far() if self._output else 0
 
     def interrupt(self, refusal: Refusal, in_shadow: bool = False) -> None:

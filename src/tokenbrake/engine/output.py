@@ -37,7 +37,8 @@ class OutputCount:
 
     def so_far(self) -> int:
         """Leaves the batch pending, so that the repetition watch misses nothing."""
-        return self._counted + count_tokens("".join(self._pending))
+        self._pending = ["".join(self._pending)]
+        return self._counted + count_tokens(self._pending[0])
 
     def _count_pending(self) -> str:
         batch = "".join(self._pending)

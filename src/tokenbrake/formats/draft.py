@@ -141,6 +141,11 @@ class Draft:
                 kept[key] = self._without_blobs(member, from_provider)
         return kept
 
+    def compact(self) -> None:
+        """For a reply, whose tokens would otherwise be a string of some 80 bytes each."""
+        for pieces in (self._texts, self._asides, *(call.pieces for call in self._calls)):
+            pieces[:] = ["".join(pieces)]
+
     def turn(self) -> Turn:
         calls = tuple(ToolCall(call.name, call.arguments(), call.id) for call in self._calls if not call.by_provider)
         aside = "".join(self._asides + [call.name + call.arguments() for call in self._calls if call.by_provider])
