@@ -1,10 +1,11 @@
 """Lists of sessions: filtered and paged across tenants, and those that burn fastest."""
 
 import heapq
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Annotated, Literal
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from aiohttp import web
 from msgspec import Meta
@@ -13,12 +14,11 @@ from tokenbrake.admin.context import CONTEXT, SESSION_LIFE, Arguments, Limit, Na
 from tokenbrake.admin.sessions import State, describe, state_of
 from tokenbrake.model import Action, to_usd
 from tokenbrake.store.names import escape
-from tokenbrake.store.reading import BATCH, Index, Listed, Reader
+from tokenbrake.store.reading import END_OF_TIME, Index, Listed, Reader
 
 _SEARCH_SECONDS = 1
-_FIRST_BATCH = 16
-_END_OF_TIME = 10**15
 _BURNING_SECONDS = 180
+_RUNS = re.compile(r"[ -~]+|[^ -~]+")
 _FLAGGED_STATES = ("blocked", "stopped", "flagged", "shadow")
 
 Position = tuple[int, str, str]
@@ -38,19 +38,25 @@ class Filter(Arguments):
     cursor: Annotated[str, Meta(pattern=r"^[0-9]{1,15}:[^:]*:[^:]+$")] | None = None
 
     def tests(self, now: float) -> list[Callable[[Listed], bool]]:
-        tests = [_has(field, value) for field in ("agent", "user", "team", "model") for value in self._given(field)]
+        tests = [_has(field, name) for field, name in self._names().items()]
         if self.state == "shadow":
             tests.append(lambda each: each.record.shadow_action in (Action.WRAP_UP, Action.REFUSE))
         elif self.state and self.state != "flagged":
             tests.append(lambda each: state_of(each.record, now) == self.state)
         if self.min_usd:
             tests.append(lambda each: to_usd(each.record.cost) >= self.min_usd)
-        if wanted := self.search.strip().casefold():
+        if wanted := self.search.strip().lower():
             tests.append(lambda each: wanted in _searchable(each))
         return tests
 
-    def _given(self, field: str) -> list[str]:
-        return [] if (value := getattr(self, field)) is None else [escape(value)]
+    def clue(self) -> str:
+        """Text that every match holds as it is stored. Redis knows letter case in ASCII only."""
+        runs = [quote(run, safe="@") if run.isascii() else "%" for run in _RUNS.findall(self.search.strip())]
+        return max([*self._names().values(), *runs], key=len, default="")
+
+    def _names(self) -> dict[str, str]:
+        given = {field: getattr(self, field) for field in ("agent", "user", "team", "model")}
+        return {field: escape(name) for field, name in given.items() if name is not None}
 
 
 class Burning(Arguments):
@@ -64,7 +70,7 @@ async def list_sessions(request: web.Request) -> web.Response:
     readers, tests = await context.readers(query.tenant, SESSION_LIFE), query.tests(now)
     index: Index = "flagged" if query.state in _FLAGGED_STATES else "sessions"
     found, cursor = [], None
-    async for position, session in _merged(readers, index, _read_cursor(query.cursor)):
+    async for position, session in _merged(readers, index, _read_cursor(query.cursor), query.clue()):
         if all(test(session) for test in tests):
             found.append(describe(session, now))
         if len(found) == query.limit or time.monotonic() > deadline:
@@ -82,15 +88,6 @@ async def burning(request: web.Request) -> web.Response:
     return reply({"sessions": [{**describe(each, now), "usd_per_minute": to_usd(each.score)} for each in fastest]})
 
 
-async def newest_first(reader: Reader, index: Index, before: int | None = _END_OF_TIME) -> AsyncIterator[Listed]:
-    count = _FIRST_BATCH
-    while before is not None:
-        batch, before = await reader.sessions_before(index, before, count)
-        count = min(BATCH, 4 * count)
-        for session in batch:
-            yield session
-
-
 class _Head:
     """One tenant's next session. The newest sorts first."""
 
@@ -102,7 +99,9 @@ class _Head:
         return self.position > other.position
 
 
-async def _merged(readers: Sequence[Reader], index: Index, after: Position) -> AsyncIterator[tuple[Position, Listed]]:
+async def _merged(
+    readers: Sequence[Reader], index: Index, after: Position, clue: str
+) -> AsyncIterator[tuple[Position, Listed]]:
     heads: list[_Head] = []
 
     async def advance(sessions: AsyncIterator[Listed]) -> None:
@@ -110,7 +109,7 @@ async def _merged(readers: Sequence[Reader], index: Index, after: Position) -> A
             heapq.heappush(heads, _Head(session, sessions))
 
     for reader in readers:
-        await advance(newest_first(reader, index, after[0] + 1))
+        await advance(reader.newest_first(index, after[0] + 1, clue))
     while heads:
         head = heapq.heappop(heads)
         if head.position < after:
@@ -119,7 +118,7 @@ async def _merged(readers: Sequence[Reader], index: Index, after: Position) -> A
 
 
 def _read_cursor(cursor: str | None) -> Position:
-    score, tenant, session = cursor.split(":") if cursor else (str(_END_OF_TIME), "", "")
+    score, tenant, session = cursor.split(":") if cursor else (str(END_OF_TIME), "", "")
     return int(score), tenant, session
 
 
@@ -129,4 +128,4 @@ def _has(field: str, value: str) -> Callable[[Listed], bool]:
 
 def _searchable(session: Listed) -> str:
     record = session.record
-    return unquote(f"{session.id}\n{record.agent}\n{record.user}\n{record.team}\n{record.model}").casefold()
+    return unquote(f"{session.id}\n{record.agent}\n{record.user}\n{record.team}\n{record.model}").lower()

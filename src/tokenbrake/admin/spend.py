@@ -31,7 +31,6 @@ from tokenbrake.store.names import escape
 from tokenbrake.store.reading import Tally
 
 COLUMNS = ("user", "team", "agent", "api_key", "model", "tenant", "day")
-_DEFAULT_DAYS = 7
 _MOST_POINTS = 170
 _MINUTES_PER_POINT = (1, 5, 15, 60)
 # A spreadsheet whose list separator is the semicolon or the tab starts a new cell after each of those too.
@@ -44,6 +43,8 @@ class ByScope(Arguments):
     by: str = "agent"
     first: date | None = field(default=None, name="from")
     last: date | None = field(default=None, name="to")
+    days: Annotated[int, Meta(ge=1)] = 7
+    """Stands in for `from`."""
     tenant: Name | None = None
     format: Literal["json", "csv"] = "json"
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 100
@@ -104,7 +105,7 @@ def as_csv(columns: Sequence[str], groups: Iterable[tuple[tuple[str, ...], Tally
 def _days(context: Context, query: ByScope) -> list[str]:
     today = date.fromisoformat(period_at(context.now(), "day", context.policy().timezone)[0])
     last = query.last or today
-    first = query.first or date.fromordinal(max(1, last.toordinal() - _DEFAULT_DAYS + 1))
+    first = query.first or date.fromordinal(max(1, last.toordinal() - query.days + 1))
     if not 0 <= (last - first).days < LEDGER_LIFE // DAY:
         raise BadRequestError(f"`from` must not be after `to`, and they span {LEDGER_LIFE // DAY} days at most.")
     return [str(first + timedelta(days)) for days in range((last - first).days + 1)]

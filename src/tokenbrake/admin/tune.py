@@ -7,7 +7,6 @@ from aiohttp import web
 from msgspec import Meta
 
 from tokenbrake.admin.context import CONTEXT, DAY, Arguments, Name, query_of, reply
-from tokenbrake.admin.listing import newest_first
 from tokenbrake.admin.timeline import is_loop
 from tokenbrake.policy.tuning import MIN_SESSIONS, Tuner
 
@@ -22,7 +21,7 @@ async def suggest(request: web.Request) -> web.Response:
     context, query, tuner = request.app[CONTEXT], query_of(request, Filter), Tuner()
     since = (context.now() - query.days * DAY) * 1000
     for reader in await context.readers(query.tenant, query.days * DAY):
-        async for session in newest_first(reader, "sessions"):
+        async for session in reader.newest_first("sessions"):
             record = session.record
             if session.score < since:
                 break

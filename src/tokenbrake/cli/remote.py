@@ -132,8 +132,11 @@ def moment(seconds: float) -> str:
 
 
 def _cause(content: bytes) -> str:
+    """Empty for an error that is not in our shape, such as a provider's."""
     with suppress(ValueError, LookupError, TypeError):
-        return inert(json.loads(content)["error"]["message"])
+        error = json.loads(content)["error"]
+        if set(error) == {"code", "message"}:
+            return inert(error["message"])
     return ""
 
 

@@ -15,6 +15,8 @@ from tokenbrake.store.scripts import Script
 
 READ = Script("read", ("sessions",), flags="no-writes")
 BATCH = 250
+END_OF_TIME = 10**15
+_FIRST_BATCH = 16
 _FULLEST = Script("fullest", flags="allow-oom")
 _BINS_PER_DOUBLING = 8
 _HOURS_PER_READ = 12
@@ -132,14 +134,18 @@ class Reader:
         total, entries = await self._read("timeline", session, count)
         return dict(enumerate(map(_call, entries), max(0, total - len(entries)) + 1))
 
-    async def sessions_before(self, index: Index, before: int, count: int = BATCH) -> tuple[list[Listed], int | None]:
-        """About `count` sessions, newest first, and the `before` of the next ones, or None after the last."""
-        rows = await self._read("sessions", index, before, count)
-        return self._listed(rows), int(rows[-1][1]) if len(rows) >= count else None
+    async def newest_first(self, index: Index, before: int = END_OF_TIME, clue: str = "") -> AsyncIterator[Listed]:
+        """Sessions whose escaped id and names do not hold `clue`, in any letter case, may be left out."""
+        count, below = _FIRST_BATCH, str(before).encode()
+        while below:
+            rows, below = await self._read("sessions", index, below, count, clue.lower())
+            count = min(BATCH, 4 * count)
+            for session in self._listed(rows):
+                yield session
 
     async def burning(self, count: int) -> list[Listed]:
         """Scored by the cost of their last minute."""
-        return [each for each in self._listed(await self._read("burning", count)) if each.score]
+        return self._listed(await self._read("burning", count))
 
     async def fullest_budgets(self, batch: int = BATCH) -> AsyncIterator[SharedBudget]:
         rank, seen = 0, batch
@@ -177,10 +183,8 @@ class Reader:
                 bins.append(PeerBin(hour, round(2 ** ((number + 1) / _BINS_PER_DOUBLING)), int(sessions)))
         return bins
 
-    def _listed(self, rows: list[tuple[bytes, bytes | int, bytes | None]]) -> list[Listed]:
-        return [
-            Listed(self.tenant, name.decode(), int(score), _session(packed)) for name, score, packed in rows if packed
-        ]
+    def _listed(self, rows: list[tuple[bytes, bytes | int, bytes]]) -> list[Listed]:
+        return [Listed(self.tenant, name.decode(), int(score), _session(packed)) for name, score, packed in rows]
 
     async def _read(self, *args: bytes | str | int) -> Any:
         return await READ.run(self._client, self.tenant, *args)

@@ -15,7 +15,9 @@ const PAGES = new Map([
   ["sessions", ["Sessions", sessionsPage]],
   ["alerts", ["Alerts", alertsPage]],
 ]);
-const [pages, account, trouble, page] = ["pages", "account", "trouble", "page"].map((id) => document.getElementById(id));
+const [pages, account, trouble, page] = ["pages", "account", "trouble", "page"].map((id) =>
+  document.getElementById(id),
+);
 let live;
 
 function decoded(text) {
@@ -67,20 +69,28 @@ function open() {
     history.replaceState(null, "", "#/");
   }
   const [, section, id, query] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/);
-  const [title, build] = PAGES.get(section) ?? ["Not found", () => empty("No such page", "Choose one from the bar above.")];
+  const [title, build] = PAGES.get(section) ?? [
+    "Not found",
+    () => empty("No such page", "Choose one from the bar above."),
+  ];
   leave();
   page.replaceChildren();
   scrollTo(0, 0);
   document.title = `${title} · tokenbrake`;
   live = new Live(onTrouble);
-  live.every(10, () => get("/status"), (status) => {
-    showAccount(status);
-    if (page.firstChild) return;
-    const link = ([path, [label]]) => h("a", { href: `#/${path}`, "aria-current": path === section && "page" }, label);
-    const shown = section === "sessions" && id ? sessionPage : build;
-    show(pages, [...PAGES].map(link));
-    page.append(shown({ live, status, id: decoded(id), query: new URLSearchParams(query) }));
-  });
+  live.every(
+    10,
+    () => get("/status"),
+    (status) => {
+      showAccount(status);
+      if (page.firstChild) return;
+      const link = ([path, [label]]) =>
+        h("a", { href: `#/${path}`, "aria-current": path === section && "page" }, label);
+      const shown = section === "sessions" && id ? sessionPage : build;
+      show(pages, [...PAGES].map(link));
+      page.append(shown({ live, status, id: decoded(id), query: new URLSearchParams(query) }));
+    },
+  );
 }
 
 addEventListener("hashchange", open);

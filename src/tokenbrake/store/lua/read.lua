@@ -1,25 +1,29 @@
 -- Reads for the admin API and for alerts. ARGV: the name of a read, then its arguments. Each does bounded work.
 local read = {}
 
-local function with_records(scored)
+-- Sessions scored below `below`, highest first, and the next `below` unless they were the last. Equal scores are never
+-- parted. Those that do not hold `clue` in lower case stay in Redis, but for the last, which shows how far a search got.
+function read.sessions(name, below, count, clue)
+  local ids = redis.call('ZRANGE', key[name], '(' .. below, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, count)
+  local last = #ids == tonumber(count) and redis.call('ZSCORE', key[name], ids[#ids])
+  if last then ids = redis.call('ZRANGE', key[name], '(' .. below, last, 'BYSCORE', 'REV') end
   local rows = {}
-  for position = 1, #scored, 2 do
-    rows[#rows + 1] = { scored[position], scored[position + 1], redis.call('GET', key.session(scored[position])) }
+  for position, id in ipairs(ids) do
+    local packed = redis.call('GET', key.session(id))
+    if packed and (clue == '' or position == #ids or (id .. packed):lower():find(clue, 1, true)) then
+      rows[#rows + 1] = { id, redis.call('ZSCORE', key[name], id), packed }
+    end
   end
-  return rows
-end
-
--- Sessions scored below `below`, highest first. Equal scores are never parted, so the last one is the next `below`.
-function read.sessions(name, below, count)
-  local scored = redis.call('ZRANGE', key[name], '(' .. below, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, count, 'WITHSCORES')
-  local last = scored[#scored]
-  if last then scored = redis.call('ZRANGE', key[name], '(' .. below, last, 'BYSCORE', 'REV', 'WITHSCORES') end
-  return with_records(scored)
+  return { rows, last }
 end
 
 function read.burning(count)
-  local rows = with_records(redis.call('ZRANGE', key.burning, 0, count - 1, 'REV', 'WITHSCORES'))
-  for _, row in ipairs(rows) do row[2] = row[3] and recent(cmsgpack.unpack(row[3]).minute, MINUTE, 'cost') or 0 end
+  local rows = {}
+  for _, id in ipairs(redis.call('ZRANGE', key.burning, 0, count - 1, 'REV')) do
+    local packed = redis.call('GET', key.session(id))
+    local cost = packed and recent(cmsgpack.unpack(packed).minute, MINUTE, 'cost') or 0
+    if cost > 0 then rows[#rows + 1] = { id, cost, packed } end
+  end
   return rows
 end
 

@@ -23,13 +23,13 @@ export function chart(live, { height, x, y, series, tip, hooks = {}, onPick, sca
   const options = {
     width: 0,
     height,
-    padding: [12, 16, 0, 0],
+    padding: [12, 30, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { size: 8 } },
     scales: { y: { range: (_, __, most) => uPlot.rangeNum(0, most || 1, 0.1, true) }, ...scales },
     axes: [
       { ...axis, size: 28, space: 80, grid: { show: false }, ...x },
-      { ...axis, size: 58, space: 40, grid, ...y },
+      { ...axis, size: 58, space: 32, grid, ...y },
     ],
     series: [{}, ...series.map((each) => ({ points: { show: false }, ...each }))],
     hooks: { setCursor: [setCursor], ...hooks },

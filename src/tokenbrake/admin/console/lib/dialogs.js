@@ -47,12 +47,22 @@ export function askToResume(session, onDone) {
 export function askToGrant(budgets, session, onDone) {
   const fullestFirst = budgets.toSorted((a, b) => b.share - a.share);
   const option = (budget) =>
-    h("option", {}, `${budgetTitle(budget).slice(0, 40)}: ${budgetKind(budget)}, ${format.percent(budget.share)} spent`);
+    h(
+      "option",
+      {},
+      `${budgetTitle(budget).slice(0, 40)}: ${budgetKind(budget)}, ${format.percent(budget.share)} spent`,
+    );
   const [which, amount, unit] = [h("select", { onchange }, fullestFirst.map(option)), h("input"), h("span")];
   const chosen = () => fullestFirst[which.selectedIndex];
   function onchange() {
     const inUsd = chosen().unit === "usd";
-    Object.assign(amount, { type: "number", required: true, autofocus: true, min: inUsd ? 0.01 : 1, step: inUsd ? 0.01 : 1 });
+    Object.assign(amount, {
+      type: "number",
+      required: true,
+      autofocus: true,
+      min: inUsd ? 0.01 : 1,
+      step: inUsd ? 0.01 : 1,
+    });
     show(unit, inUsd ? "US dollars to add" : "Tokens to add");
   }
   function act() {

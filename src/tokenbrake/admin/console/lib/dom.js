@@ -17,7 +17,8 @@ function fill(element, properties, children) {
 }
 
 export const h = (tag, properties = {}, ...children) => fill(document.createElement(tag), properties, children);
-export const svg = (tag, properties = {}, ...children) => fill(document.createElementNS(SVG, tag), properties, children);
+export const svg = (tag, properties = {}, ...children) =>
+  fill(document.createElementNS(SVG, tag), properties, children);
 
 /** Gives `parent` these children, changing only what differs, so that focus, selection and scrolling survive. */
 export function show(parent, ...children) {

@@ -7,12 +7,15 @@ const date = (options) => {
 };
 
 const cents = number({ style: "currency", currency: "USD" });
-const fractions = number({ style: "currency", currency: "USD", maximumFractionDigits: 4 });
+const fractions = number({ style: "currency", currency: "USD", minimumFractionDigits: 4 });
+const plain = number({ style: "currency", currency: "USD", maximumFractionDigits: 6 });
 const short = number({ notation: "compact", maximumSignificantDigits: 3 });
 
 export const count = number();
 export const compact = (amount) => short(amount).replace("K", "k");
-export const usd = (amount) => (amount >= 0.1 ? cents(amount) : amount && amount < 0.0001 ? "<$0.0001" : fractions(amount));
+export const exactUsd = (amount) => (amount && amount < 0.0001 ? "<$0.0001" : fractions(amount));
+export const usd = (amount) => (amount >= 0.01 || !amount ? cents(amount) : exactUsd(amount));
+export const usdTick = (amount) => (amount >= 1000 ? `$${compact(amount)}` : plain(amount));
 export const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.floor(share * 100 + 1e-9)}%`);
 export const amount = (value, unit) => (unit === "usd" ? usd(value) : compact(value));
 export const plural = (howMany, noun) => `${count(howMany)} ${noun}${howMany === 1 ? "" : "s"}`;

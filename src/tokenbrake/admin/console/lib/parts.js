@@ -26,6 +26,8 @@ export const card = (title, body, ...tools) =>
 
 export const empty = (title, hint) => h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, hint));
 
+export const list = (rows, otherwise) => (rows.length ? h("ul", { class: "rows" }, rows) : otherwise);
+
 export const pill = (text, tone) => h("span", { class: ["pill", tone] }, text);
 
 export const statePill = (state) => pill(STATES[state][0], ["dotted", STATES[state][1]]);
@@ -60,7 +62,7 @@ export function table(columns, rows, rowProperties = () => ({})) {
 }
 
 export const sessionLink = (session) =>
-  h("a", { class: "id", href: sessionHref(session.id) }, name([session.tenant, session.name].filter(Boolean).join(" / ")));
+  h("a", { href: sessionHref(session.id) }, name([session.tenant, session.name].filter(Boolean).join(" / ")));
 
 export const tokensOf = (usage) => usage.input + usage.output;
 
@@ -89,15 +91,29 @@ export function budgetRow(budget, ...tools) {
       name(budgetTitle(budget)),
       h("span", { class: "muted cut" }, notes.filter(Boolean).join(" · ")),
       tools,
-      h("span", { class: "figure" }, spent, h("span", { class: "muted" }, ` / ${limit}${budget.unit === "usd" ? "" : " tokens"}`)),
+      h(
+        "span",
+        { class: "figure" },
+        spent,
+        h("span", { class: "muted" }, ` / ${limit}${budget.unit === "usd" ? "" : " tokens"}`),
+      ),
     ),
-    h("div", { class: "line" }, meter(budget.share, tone), h("small", { class: "share" }, format.percent(budget.share))),
+    h(
+      "div",
+      { class: "line" },
+      meter(budget.share, tone),
+      h("small", { class: "share" }, format.percent(budget.share)),
+    ),
   );
 }
 
 /** `notes` are what to say under the title. */
 export function alertRow(alert, notes, isLinked = Boolean(alert.session)) {
-  const title = h(isLinked ? "a" : "span", { href: isLinked && sessionHref(alert.session), title: alert.title }, alert.title);
+  const title = h(
+    isLinked ? "a" : "span",
+    { href: isLinked && sessionHref(alert.session), title: alert.title },
+    alert.title,
+  );
   const note = notes.filter(Boolean).join(" · ");
   return h(
     "li",

@@ -5,8 +5,13 @@ import { h, show } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import * as parts from "../lib/parts.js";
 
-const { card, choice, empty, slot } = parts;
-const SEVERITIES = new Map([["p1", "P1"], ["p2", "P2 and up"], ["p3", "P3 and up"], ["info", "All"]]);
+const { card, choice, empty, list, slot } = parts;
+const SEVERITIES = new Map([
+  ["p1", "P1"],
+  ["p2", "P2 and up"],
+  ["p3", "P3 and up"],
+  ["info", "All"],
+]);
 
 function auditRow(entry) {
   const amount = entry.usd ? format.usd(entry.usd) : `${format.count(entry.tokens)} tokens`;
@@ -20,20 +25,29 @@ function auditRow(entry) {
 export function alertsPage({ live }) {
   let severity = "p3";
   const [recent, audit] = [slot(), slot()];
-  const list = (rows, none) => (rows.length ? h("ul", { class: "rows" }, rows) : none);
   const row = (alert) => parts.alertRow(alert, [...parts.whoRaised(alert), alert.detail]);
 
-  const reload = live.every(3, () => get("/alerts", { severity, limit: 100 }), ({ alerts }) =>
-    show(recent, list(alerts.map(row), empty("All quiet", "No alert of this severity is on record."))),
+  const reload = live.every(
+    3,
+    () => get("/alerts", { severity, limit: 100 }),
+    ({ alerts }) => show(recent, list(alerts.map(row), empty("All quiet", "No alert of this severity is on record."))),
   );
-  live.every(5, () => get("/audit"), ({ entries }) =>
-    show(audit, list(entries.map(auditRow), empty("No changes", "Every stop, resume and grant is listed here."))),
+  live.every(
+    5,
+    () => get("/audit"),
+    ({ entries }) =>
+      show(audit, list(entries.map(auditRow), empty("No changes", "Every stop, resume and grant is listed here."))),
   );
   const severities = choice("Severity", SEVERITIES, severity, (chosen) => reload((severity = chosen)));
   return h(
     "div",
     { class: "stack" },
     h("div", { class: "heading" }, h("h1", {}, "Alerts")),
-    h("div", { class: "columns wider-left ragged" }, card("Recent alerts", recent, severities), card("Audit log", audit)),
+    h(
+      "div",
+      { class: "columns wider-left ragged" },
+      card("Recent alerts", recent, severities),
+      card("Audit log", audit),
+    ),
   );
 }

@@ -10,7 +10,7 @@ import { storyOf } from "../session/story.js";
 import { figures, findings, heading } from "../session/summary.js";
 import { timelineView } from "../session/timeline.js";
 
-const { card, empty, slot } = parts;
+const { card, empty, list, slot } = parts;
 
 export function sessionPage({ live, status, id }) {
   const [top, graph, calls, details, budgets, activity] = Array.from({ length: 6 }, slot);
@@ -52,12 +52,19 @@ export function sessionPage({ live, status, id }) {
     if (missing) return show(top, h("div", { class: "card" }, empty("Session not found", missing)));
     if (told) [story, drawnSteps] = [storyOf(told, session), session.steps];
     document.title = `${session.name} · tokenbrake`;
-    show(top, heading(session, status.token.may_write, live.refresh), findings(session, story, select), figures(session));
-    const list = (rows, none) => (rows.length ? h("ul", { class: "rows" }, rows) : none);
+    show(
+      top,
+      heading(session, status.token.may_write, live.refresh),
+      findings(session, story, select),
+      figures(session),
+    );
     const alertRows = alerts.map((alert) => parts.alertRow(alert, [alert.detail], false));
     const budgetRows = session.budgets.map((budget) => parts.budgetRow(budget));
     show(activity, list(alertRows, empty("No alerts", "Nothing has been raised about this session.")));
-    show(budgets, list(budgetRows, empty("No budgets", "The policy sets none for this session, or for whoever runs it.")));
+    show(
+      budgets,
+      list(budgetRows, empty("No budgets", "The policy sets none for this session, or for whoever runs it.")),
+    );
     if (!told) return;
     show(graph, agentGraph(story));
     curve.draw(story);

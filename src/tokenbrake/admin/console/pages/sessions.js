@@ -9,7 +9,12 @@ const { choice, empty, name } = parts;
 const PAGE = 25;
 const TYPING_PAUSE_MS = 200;
 const STATES = new Map([
-  ["", "All"], ["active", "Active"], ["flagged", "Flagged"], ["blocked", "Blocked"], ["stopped", "Stopped"], ["shadow", "Shadow"],
+  ["", "All"],
+  ["active", "Active"],
+  ["flagged", "Flagged"],
+  ["blocked", "Blocked"],
+  ["stopped", "Stopped"],
+  ["shadow", "Shadow"],
 ]);
 const COLUMNS = [
   ["Session", parts.sessionLink],
@@ -53,7 +58,14 @@ export function sessionsPage({ live, query }) {
     const turn = (label, to) => h("button", { class: "button", disabled: !to, onclick: () => turnTo(to) }, label);
     show(body, sessions.length ? parts.table(COLUMNS, sessions) : none);
     const [newer, older] = [cursors.length > 1 && cursors.slice(0, -1), next && [...cursors, next]];
-    show(pager, (newer || older) && [h("span", { class: "muted" }, `Page ${cursors.length}`), turn("Newer", newer), turn("Older", older)]);
+    show(
+      pager,
+      (newer || older) && [
+        h("span", { class: "muted" }, `Page ${cursors.length}`),
+        turn("Newer", newer),
+        turn("Older", older),
+      ],
+    );
   }
 
   function turnTo(chosen) {
@@ -74,12 +86,19 @@ export function sessionsPage({ live, query }) {
   const reload = live.every(3, load, draw);
   live.atEnd(() => clearTimeout(typing));
   const placeholder = "Search by id, agent, user, team or model";
-  const search = h("input", { type: "search", placeholder, "aria-label": "Search", maxlength: 256, value: filter.search, oninput });
+  const search = h("input", {
+    type: "search",
+    placeholder,
+    "aria-label": "Search",
+    maxlength: 256,
+    value: filter.search,
+    oninput,
+  });
   const states = choice("State", STATES, filter.state, (state) => narrow({ state }));
   return h(
     "div",
     { class: "stack" },
     h("div", { class: "heading" }, h("h1", {}, "Sessions")),
-    h("section", { class: "card" }, h("header", {}, search, states), body, pager),
+    h("section", { class: "card", "aria-label": "Sessions" }, h("header", {}, search, states), body, pager),
   );
 }

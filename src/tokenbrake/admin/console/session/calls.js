@@ -5,8 +5,10 @@ import * as format from "../lib/format.js";
 import { name, pill, table } from "../lib/parts.js";
 
 const PAGE = 10;
+const LEAD_IN = 4;
 
-const decision = (call) => (call.mark ? pill(call.mark.label, call.mark.tone) : call.isOnset && pill("Loop begins", "warn"));
+const decision = (call) =>
+  call.mark ? pill(call.mark.label, call.mark.tone) : call.isOnset && pill("Loop begins", "warn");
 
 const COLUMNS = [
   ["Step", (call) => call.step, "number step"],
@@ -15,19 +17,22 @@ const COLUMNS = [
   ["Tools", (call) => h("span", { class: "id" }, name(call.tools.join(", ")))],
   ["Input", (call) => format.count(call.input), "number"],
   ["Output", (call) => format.count(call.output), "number"],
-  ["Cost", (call) => format.usd(call.usd), "number"],
+  ["Cost", (call) => format.exactUsd(call.usd), "number"],
   ["Decision", decision, "narrow"],
 ];
 
 export function callTable({ calls }, selected, onSelect) {
   const at = calls.indexOf(selected);
-  const first = at - (at % PAGE);
+  const first = Math.max(0, Math.min(at - LEAD_IN, calls.length - PAGE));
   const shown = calls.slice(first, first + PAGE);
   const row = (call) => ({ class: ["pickable", call === selected && "selected"], onclick: () => onSelect(call.step) });
-  const turn = (label, call) => h("button", { class: "button", disabled: !call, onclick: () => onSelect(call.step) }, label);
+  const turn = (label, call) =>
+    h("button", { class: "button", disabled: !call, onclick: () => onSelect(call.step) }, label);
   const dropped = calls[0].step > 1 ? `; the first ${format.count(calls[0].step - 1)} are no longer kept` : "";
   const span = `Steps ${shown[0].step}–${shown.at(-1).step} of ${format.count(calls.at(-1).step)}${dropped}`;
-  const pager = [h("span", { class: "muted" }, span), turn("Earlier", calls[first - 1]), turn("Later", calls[first + PAGE])];
+  const earlier = first > 0 && calls[Math.max(0, first - PAGE + LEAD_IN)];
+  const later = first + PAGE < calls.length && (calls[first + PAGE + LEAD_IN] ?? calls.at(-1));
+  const pager = [h("span", { class: "muted" }, span), turn("Earlier", earlier), turn("Later", later)];
   return [table(COLUMNS, shown, row), calls.length > PAGE && h("footer", { class: "pager" }, pager)];
 }
 
@@ -36,8 +41,9 @@ export function callDetails(call) {
   const id = (text) => text && h("span", { class: "id" }, name(text));
   const isSwapped = call.model_served && call.model_served !== call.model_asked;
   const facts = {
-    Step: [`${call.step}${call.turn ? `, turn ${call.turn} of its task ` : " "}`, decision(call)],
+    Step: [`${call.step} `, decision(call)],
     Why: call.mark?.reason && format.reason(call.mark.reason),
+    Turn: call.turn > 0 && `${call.turn} of its task`,
     Time: `${format.day(call.at)}, ${format.clock(call.at)}`,
     Took: call.duration_ms > 0 && `${seconds(call.duration_ms)}, first byte after ${seconds(call.first_byte_ms)}`,
     Agent: name([call.node, call.agent_version].filter(Boolean).join(" ")),
@@ -47,7 +53,7 @@ export function callDetails(call) {
     Tools: id(call.tools.join(", ")),
     Input: `${format.count(call.input)} tokens${call.cache_read ? `, ${format.count(call.cache_read)} cached` : ""}`,
     Output: `${format.count(call.output)} tokens`,
-    Cost: `${format.usd(call.usd)}${call.estimated ? ", estimated" : ""}`,
+    Cost: `${format.exactUsd(call.usd)}${call.estimated ? ", estimated" : ""}`,
     Outcome: [call.status, call.ending.replace("_", " ")].filter(Boolean).join(", "),
     Trace: id(call.trace_id),
     History: id(call.history_hash),

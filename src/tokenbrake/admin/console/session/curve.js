@@ -21,7 +21,9 @@ export function tokenCurve(live, onSelect) {
       ctx.fill();
       ctx.stroke();
     }
-    const tones = Object.fromEntries(["warn", "bad", "note", "shadow", "faint", "surface"].map((name) => [name, colour(name)]));
+    const tones = Object.fromEntries(
+      ["warn", "bad", "note", "shadow", "faint", "surface"].map((name) => [name, colour(name)]),
+    );
     ctx.save();
     for (const call of calls.filter((each) => each.isOnset)) {
       ctx.fillStyle = tones.warn;
@@ -44,7 +46,13 @@ export function tokenCurve(live, onSelect) {
     onPick: (at) => onSelect(calls[at].step),
     tip: (at) => [
       h("strong", {}, `${format.count(calls[at].total)} tokens`),
-      h("span", {}, [`Step ${calls[at].step}`, `+${format.count(tokensOf(calls[at]))}`, calls[at].mark?.label].filter(Boolean).join(" · ")),
+      h(
+        "span",
+        {},
+        [`Step ${calls[at].step}`, `+${format.count(tokensOf(calls[at]))}`, calls[at].mark?.label]
+          .filter(Boolean)
+          .join(" · "),
+      ),
     ],
   });
 
@@ -54,7 +62,9 @@ export function tokenCurve(live, onSelect) {
       calls = story.calls;
       // The stretch after a call has that call's colour, so each line also takes the point where it hands over.
       const totals = (isLooping) =>
-        calls.map((call, at) => (call.isLooping === isLooping || calls[at - 1]?.isLooping === isLooping ? call.total : null));
+        calls.map((call, at) =>
+          call.isLooping === isLooping || calls[at - 1]?.isLooping === isLooping ? call.total : null,
+        );
       plot.setData([calls.map((call) => call.step), totals(false), totals(true)]);
     },
     select(step) {

@@ -39,7 +39,17 @@ function route(from, to, width) {
 const arrowhead = (id) =>
   svg(
     "marker",
-    { id, class: id, viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" },
+    {
+      id,
+      class: id,
+      viewBox: "0 0 8 8",
+      refX: 7,
+      refY: 4,
+      markerWidth: 8,
+      markerHeight: 8,
+      markerUnits: "userSpaceOnUse",
+      orient: "auto",
+    },
     svg("path", { d: "M0 .5 8 4 0 7.5z" }),
   );
 
@@ -76,7 +86,11 @@ export function agentGraph({ graph: { nodes, edges }, loops }) {
   return h(
     "div",
     { class: "graph" },
-    h("div", { class: "canvas" }, h("div", { style: { width: `${width}px`, height: `${height}px` } }, drawing, boxes.map(boxOf))),
+    h(
+      "div",
+      { class: "canvas" },
+      h("div", { style: { width: `${width}px`, height: `${height}px` } }, drawing, boxes.map(boxOf)),
+    ),
     h("footer", {}, notes),
   );
 }

@@ -22,9 +22,15 @@ function place(events, pixelsPerSecond) {
 /** Fills `room` if the calls fit in it. Returns the width used. */
 function placeAcross(bars, room) {
   const events = bars
-    .flatMap((bar) => [{ bar, time: bar.call.at }, { bar, time: bar.ends, isEnd: true }])
+    .flatMap((bar) => [
+      { bar, time: bar.call.at },
+      { bar, time: bar.ends, isEnd: true },
+    ])
     .sort((a, b) => a.time - b.time);
-  const paces = bars.slice(1).map((bar, at) => bar.call.at - bars[at].call.at).sort((a, b) => a - b);
+  const paces = bars
+    .slice(1)
+    .map((bar, at) => bar.call.at - bars[at].call.at)
+    .sort((a, b) => a - b);
   const span = events.at(-1).time - events[0].time;
   let [low, high] = [0, room / span];
   if (place(events, 0) > room) return place(events, LEAST_PACE / Math.max(paces[paces.length >> 1], 0.1));

@@ -18,7 +18,8 @@ function markOf(call) {
     const [label, tone] = ACTIONS[call.action];
     return { label: call.ending === "cut" ? "Cut" : label, tone, reason: call.reason };
   }
-  if (call.shadow_action !== "allow") return { label: ACTIONS[call.shadow_action][2], tone: "shadow", reason: call.shadow_reason };
+  if (call.shadow_action !== "allow")
+    return { label: ACTIONS[call.shadow_action][2], tone: "shadow", reason: call.shadow_reason };
   return MISHAPS[call.ending] ? { label: MISHAPS[call.ending], tone: "faint", reason: "" } : null;
 }
 
@@ -30,7 +31,12 @@ export function storyOf({ calls, loops, graph }, session) {
   let total = calls[0]?.step > 1 ? Math.max(0, tokensOf(session.usage) - kept) : 0;
   for (const call of calls) {
     total += tokensOf(call);
-    Object.assign(call, { total, mark: markOf(call), isLooping: looping.has(call.step), isOnset: onsets.has(call.step) });
+    Object.assign(call, {
+      total,
+      mark: markOf(call),
+      isLooping: looping.has(call.step),
+      isOnset: onsets.has(call.step),
+    });
   }
   const loop = loops.reduce((latest, each) => (latest?.steps.at(-1) > each.steps.at(-1) ? latest : each), null);
   const byStep = new Map(calls.map((call) => [call.step, call]));

@@ -10,9 +10,14 @@ const VERBS = { Warned: "warned", "Last turn": "given a last turn", Refused: "re
 export function heading(session, mayWrite, onDone) {
   const fact = (label, value) => value && h("span", {}, h("span", { class: "muted" }, label), name(value));
   const button = (label, tone, onclick) =>
-    h("button", { class: ["button", tone], disabled: !mayWrite, title: !mayWrite && "Your token is read-only", onclick }, label);
+    h(
+      "button",
+      { class: ["button", tone], disabled: !mayWrite, title: !mayWrite && "Your token is read-only", onclick },
+      label,
+    );
   const isStopped = session.state === "stopped";
-  const isHeldBack = isStopped || (["wrap-up", "refuse", "degrade"].includes(session.action) && session.reason !== "budget_spent");
+  const isHeldBack =
+    isStopped || (["wrap-up", "refuse", "degrade"].includes(session.action) && session.reason !== "budget_spent");
   return h(
     "div",
     { class: "heading" },
@@ -55,7 +60,12 @@ function ofLoop(session, story, select) {
     told && ` The agent was ${told}.`,
   ];
   const title = `A loop ${loop.onset < loop.steps.at(-1) ? "began" : "was found"} at step ${loop.onset}`;
-  return callout("warn", title, text, h("button", { class: "button", onclick: () => select(loop.onset) }, `Show step ${loop.onset}`));
+  return callout(
+    "warn",
+    title,
+    text,
+    h("button", { class: "button", onclick: () => select(loop.onset) }, `Show step ${loop.onset}`),
+  );
 }
 
 function ofShadow(session, story) {
@@ -68,7 +78,10 @@ function ofShadow(session, story) {
 
 function ofState(session, story) {
   if (session.state === "stopped") {
-    const effect = session.mode === "shadow" ? "The policy is in shadow mode, so calls still pass." : "Calls are refused until someone resumes it.";
+    const effect =
+      session.mode === "shadow"
+        ? "The policy is in shadow mode, so calls still pass."
+        : "Calls are refused until someone resumes it.";
     return callout("bad", `Stopped by ${session.stopped_by}`, effect);
   }
   if (session.state !== "blocked" || session.reason === story.loop?.reason) return null;
@@ -88,7 +101,7 @@ export function figures(session) {
   const others = [
     session.open_calls > 0 && `${format.count(session.open_calls)} in flight`,
     session.refused_calls > 0 && `${format.count(session.refused_calls)} refused`,
-    `last ${format.ago(session.last)}`,
+    `latest ${format.ago(session.last)}`,
   ];
   const perCall = session.calls ? `${format.usd(session.usd / session.calls)} a call` : "";
   const estimated = session.estimated_calls > 0 ? ` · ${format.count(session.estimated_calls)} estimated` : "";
@@ -98,7 +111,11 @@ export function figures(session) {
     "div",
     { class: "card stats" },
     stat("Cost", format.usd(session.usd), perCall + estimated),
-    stat("Tokens", format.compact(tokensOf(usage)), `${format.compact(usage.input)} in · ${format.compact(usage.output)} out${cached}`),
+    stat(
+      "Tokens",
+      format.compact(tokensOf(usage)),
+      `${format.compact(usage.input)} in · ${format.compact(usage.output)} out${cached}`,
+    ),
     stat("Calls", format.count(session.calls), others.filter(Boolean).join(" · ")),
     fullest && stat("Fullest budget", format.percent(fullest.share), `of the ${limit} ${budgetKind(fullest)}`),
   );

@@ -66,11 +66,20 @@ export function timelineView(live, onSelect) {
 
   function flagOf({ call: { mark }, left, row }) {
     const style = { left: px(MARGIN + left), top: px(HEAD - 22), height: px(22 + row * ROW + 5) };
-    return h("div", { class: ["flag", mark.tone], style, title: format.reason(mark.reason) }, h("span", {}, mark.label));
+    return h(
+      "div",
+      { class: ["flag", mark.tone], style, title: format.reason(mark.reason) },
+      h("span", {}, mark.label),
+    );
   }
 
   function tickOf({ left, text, pause }) {
-    return h("span", { class: "tick", style: { left: px(MARGIN + left) } }, text, pause && ` (+${format.duration(pause)})`);
+    return h(
+      "span",
+      { class: "tick", style: { left: px(MARGIN + left) } },
+      text,
+      pause && ` (+${format.duration(pause)})`,
+    );
   }
 
   function paint() {
@@ -80,8 +89,16 @@ export function timelineView(live, onSelect) {
     const [bars, hadFocus] = [layout.bars.filter(inView), track.contains(document.activeElement)];
     show(
       track,
-      h("div", {}, layout.lanes.map(({ row }) => h("hr", { style: { top: px(HEAD + row * ROW) } }))),
-      h("div", {}, story.loops.map((loop) => loopBand(loop, layout.byStep))),
+      h(
+        "div",
+        {},
+        layout.lanes.map(({ row }) => h("hr", { style: { top: px(HEAD + row * ROW) } })),
+      ),
+      h(
+        "div",
+        {},
+        story.loops.map((loop) => loopBand(loop, layout.byStep)),
+      ),
       h("div", { class: "axis" }, layout.ticks.filter(inView).map(tickOf)),
       h("div", {}, bars.filter((bar) => bar.call.mark).map(flagOf)),
       h("div", {}, bars.map(barOf)),
