@@ -2,13 +2,13 @@
 
 import re
 from enum import Enum, auto
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property
 
 from tokenbrake.config.loops import Vocabulary
 from tokenbrake.model import ToolResult
 from tokenbrake.policy.loops.marks import Mark, joined, mark
 from tokenbrake.policy.loops.noise import quiet, without_stray_ids, wording, words
+from tokenbrake.policy.loops.vocabulary import lists_of
 
 _EDGE = 200
 """Results say how they went at their start or their end."""
@@ -46,7 +46,7 @@ class Result:
     def __init__(self, result: ToolResult, vocabulary: Vocabulary) -> None:
         self._text = text = result.text.strip()
         self._is_error = result.is_error
-        self._phrases = _phrases(vocabulary)
+        self._lists = lists_of(vocabulary)
         self.is_short = len(text) <= 2 * _EDGE
         self._edges = (text if self.is_short else f"{text[:_EDGE]}\n{text[-_EDGE:]}").lower()
         spelled = wording(self._edges)
@@ -58,12 +58,12 @@ class Result:
         """The same for failures that differ only in the input that they quote back."""
 
     def _read_complaint(self) -> Mark:
-        failures = self._phrases.failed
+        failures = self._lists.failed
         opening = self._edges if self.is_short else self._edges[:_EDGE]
-        if _mentions(words(opening), failures):
+        if failures.are_in(words(opening)):
             for clause in [*_CLAUSE_END.split(opening), *opening.split("\n")]:
                 # Every traceback opens in the same words, whatever its cause.
-                if clause.count(" ") > 1 and "traceback" not in clause and _mentions(words(clause), failures):
+                if clause.count(" ") > 1 and "traceback" not in clause and failures.are_in(words(clause)):
                     return joined(wording(_QUOTED.sub("", clause)))
         is_quoting = self.is_short and _QUOTED.search(opening)
         return joined(wording(_QUOTED.sub("", opening))) if is_quoting else self.gist
@@ -96,42 +96,18 @@ class Result:
 
     @cached_property
     def outcome(self) -> Outcome:
-        waiting, busy, empty, failed = self._phrases
+        waiting, busy, empty, failed = self._lists
         text = words(self._edges)
         # A long result may mention anything in passing, so only a status field or a table's cell can say "waiting".
-        waits = _mentions(text if self.is_short else words(" ".join(_STATE.findall(self._cleaned))), waiting)
-        if self.is_short and (_mentions(text, empty) or _NONE_FOUND.search(text)):
+        waits = waiting.are_in(text if self.is_short else self._states())
+        if self.is_short and (empty.are_in(text) or _NONE_FOUND.search(text)):
             return Outcome.WAITING if waits else Outcome.EMPTY
-        if self._is_error or (_mentions(text, failed) and _mentions(_NEGATED.sub(b" ", text), failed)):
-            return Outcome.BUSY if waits or (self.is_short and _mentions(text, busy)) else Outcome.FAILED
+        if self._is_error or (failed.are_in(text) and failed.are_in(_NEGATED.sub(b" ", text))):
+            return Outcome.BUSY if waits or (self.is_short and busy.are_in(text)) else Outcome.FAILED
         if waits or (self.is_short and _UNDER_WAY.search(self._edges)):
             return Outcome.WAITING
         is_empty = _NOTHING.fullmatch(self._text) and not _MORE_TO_COME.search(self._edges)
         return Outcome.EMPTY if is_empty else Outcome.DONE
 
-
-class _Phrases(NamedTuple):
-    waiting: tuple[bytes, ...]
-    busy: tuple[bytes, ...]
-    empty: tuple[bytes, ...]
-    failed: tuple[bytes, ...]
-
-
-def _mentions(text: bytes, phrases: tuple[bytes, ...]) -> bool:
-    return max(map(text.find, phrases), default=-1) >= 0
-
-
-@lru_cache(maxsize=32)
-def _phrases(vocabulary: Vocabulary) -> _Phrases:
-    kinds = (vocabulary.waiting, vocabulary.busy, vocabulary.empty, vocabulary.failed)
-    return _Phrases(*(tuple(map(_phrase, entries)) for entries in kinds))
-
-
-def _phrase(entry: str) -> bytes:
-    phrase = words(entry)
-    # Scripts such as Chinese put no spaces around words.
-    if entry[0] == "*" or not entry[0].isascii():
-        phrase = phrase.lstrip()
-    if entry[-1] == "*" or not entry[-1].isascii():
-        phrase = phrase.rstrip()
-    return phrase
+    def _states(self) -> bytes:
+        return words(" ".join(_STATE.findall(f"{self._text[:_CLEANED_EDGE].lower()}\n{self._edges}")))
