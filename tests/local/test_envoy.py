@@ -59,6 +59,11 @@ class TestOneUpstream:
         assert call(f"{stack.url}{base}/chat/completions?a=%2F").status == 200
         assert upstream.calls[-1].path == "/openai/v1/chat/completions?a=%2F"
 
+    def test_a_websocket_is_declined_with_the_status_that_turns_codex_to_http(self, gateway):
+        stack, _ = gateway
+        reply = call(f"{stack.url}/v1/responses", None, {"connection": "upgrade", "upgrade": "websocket"})
+        assert reply.status == 426
+
     def test_envoy_adds_no_header_and_the_filter_sees_the_providers_host(self, gateway):
         stack, upstream = gateway
         reply = call(f"{stack.url}/v1/chat/completions", headers={"authorization": "Bearer key"})

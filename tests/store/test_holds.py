@@ -46,6 +46,19 @@ async def test_the_cap_is_lowered_to_what_settled_spend_leaves(books, ref, cap):
     assert sum(await books.standing(ref)) == ref.limit
 
 
+@pytest.mark.parametrize(("limit", "cap"), [(50_000, 8_000), (100_000, 10_000), (150_000, 12_000)])
+async def test_a_model_that_thinks_gets_as_high_a_cap_as_is_easily_afforded(books, limit, cap):
+    admission = request(budget("user", limit), cap=None)
+    admission.offers[0].ample_cap = 12_000
+    assert (await books.admit(admission)).cap == cap
+
+
+@pytest.mark.parametrize(("scope", "lowered"), [("session", False), ("user", True)])
+async def test_one_call_may_hold_more_of_its_own_sessions_money_than_of_a_shared_budget(books, scope, lowered):
+    verdict = await books.admit(request(budget(scope, 6 * cost_of(0, 16_000), "cost"), cap=None))
+    assert verdict.lowered == lowered
+
+
 async def test_a_cap_that_cannot_be_edited_must_fit_whole(books):
     assert (await books.admit(request(SESSION, cap=901, editable=False))).outcome == "spent"
     await books.hold(SESSION, cap=900, editable=False)

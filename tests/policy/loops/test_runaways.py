@@ -36,6 +36,10 @@ RUNAWAYS = {
     "spelled clock": (same(lambda n: f"Tue, 04 Mar 2031 10:00:{n % 60:02} GMT: balance is 12"), 10),
     "epoch": (same(lambda n: {"balance": 12, "ts": 1930000000 + n * 7}), 10),
     "request id": (same(lambda n: {"balance": 12, "requestId": str(uuid.UUID(nonce(n, 32)))}), 10),
+    "Codex's command output": (
+        same(lambda n: {"chunk_id": nonce(n, 6), "wall_time_seconds": 0.0001 * (n + 3), "output": "hello"}),
+        10,
+    ),
     "stray id": (same(lambda n: f"balance is 12 (ref {nonce(n)})"), 10),
     "error with an id": (same(lambda n: {"error": "quota", "id": nonce(n), "seq": n * 3}), 10),
     "attempt counter": (same(lambda n: f"Login failed (attempt {n + 1})"), 10),
