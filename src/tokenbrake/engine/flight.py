@@ -77,10 +77,10 @@ class Flight:
         forward = meter.feed(chunk, last)
         text = meter.take_output()
         if not self._is_settled:
-            needs_decision = bool(text) and output.add(text)
             if last or meter.finished:
+                output.add_last(text)
                 await self._closing.catch_up(self._settle("complete"))
-            elif meter.is_stream and (needs_decision or self._interruption):
+            elif ((text and output.add(text)) or self._interruption) and meter.is_stream:
                 refusal = self._interruption or await self._reason_to_cut(output)
                 if refusal:
                     body = (chunk if forward is None else forward) + meter.cut(self._final(refusal))
@@ -95,7 +95,7 @@ class Flight:
             self._settle("provider_error")
         else:
             if self._meter and self._output:
-                self._output.add(self._meter.take_output())
+                self._output.add_last(self._meter.take_output())
             self._settle("abandoned")
 
     def renewal(self, now: float) -> tuple[str, int, int] | None:

@@ -30,6 +30,10 @@ class OutputCount:
             return True
         return self.excess > 0
 
+    def add_last(self, text: str) -> None:
+        """It is counted only if the provider reports no usage."""
+        self._pending.append(text)
+
     @property
     def excess(self) -> int:
         # The margin is for a provider that stops at exactly the cap, by its own count.

@@ -58,7 +58,7 @@ class Stream:
         command = await self._dispatch(phase, message)
         if isinstance(command, Proceed):
             await self._context.write(messages.write_proceed(phase, command))
-            return True
+            return not message.response_body.end_of_stream
         if isinstance(command, Cut):
             await self._context.write(messages.write_proceed(phase, Proceed(body=command.body)))
             await self._context.write(messages.RESET)

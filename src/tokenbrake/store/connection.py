@@ -1,13 +1,14 @@
 """Connects to Redis or Valkey: standalone, behind Sentinel, or a Cluster."""
 
 import asyncio
+import time
 from functools import cached_property
 from typing import Any, TypeAlias
 from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 from redis.asyncio import Redis, RedisCluster, Sentinel
 from redis.asyncio.cluster import ClusterNode
-from redis.asyncio.connection import parse_url
+from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
@@ -18,6 +19,7 @@ _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "red
 _OPTIONS = {"": ["db"], "cluster": [], "sentinel": ["db", "sentinel_username", "sentinel_password"]}
 _TLS_OPTIONS = ["ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_check_hostname", "ssl_cert_reqs"]
 _MAX_CONNECTIONS = 32
+_WARM_SECONDS = 0.5
 _CLUSTER_OPTIONS: dict[str, Any] = {
     # The library looks for a silent node's successor only after a timeout of its own, so these precede the caller's.
     "socket_timeout": 1.9,
@@ -41,9 +43,32 @@ class _QueuingRedis(Redis):
     def _turns(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(_MAX_CONNECTIONS)
 
+    @cached_property
+    def _warm(self) -> list[tuple[AbstractConnection, float]]:
+        """Connections that a script has just used, and when each is due back in the pool."""
+        return []
+
     async def execute_command(self, *args: Any, **options: Any) -> Any:
         async with self._turns:
+            if args[0] == "EVALSHA":
+                return await self._run_script(args)
             return await super().execute_command(*args, **options)  # type: ignore[no-untyped-call]
+
+    async def _run_script(self, args: tuple[Any, ...]) -> Any:
+        """The pool's checks and bookkeeping cost more than the command itself, so they are done twice a second."""
+        pool, warm, now = self.connection_pool, self._warm, time.monotonic()
+        while warm and warm[-1][1] < now:
+            await pool.release(warm.pop()[0])
+        connection, due = warm.pop() if warm else (await pool.get_connection(), now + _WARM_SECONDS)
+        try:
+            await connection.send_command(*args)
+            reply = await connection.read_response()
+        except BaseException:
+            # The connection has closed itself if a reply may still be on its way.
+            await pool.release(connection)
+            raise
+        warm.append((connection, due))
+        return reply
 
 
 def connect(url: str, password: str | None = None) -> Client:

@@ -19,6 +19,7 @@ _ADMIT = Script("admit", (*BOOKS, "threads", "ladder", "graph", "verdict"))
 # Settling frees holds and must not be lost, so it runs when Redis is full too.
 _SETTLE = Script("settle", (*BOOKS, "threads"), flags="allow-oom")
 _BATCH = 64
+_GATHER_SECONDS = 0.005
 _RETRY_SECONDS = 0.25
 # After a manual failover, Sentinel lets the old primary take writes for 10 s or more, and then discards them.
 _KEEP_SECONDS = 30
@@ -115,6 +116,8 @@ class Lane:
                 self.note_fault(error)
                 _fail(batch + self._admissions, error)
                 self._admissions = []
+            else:
+                await _gather(len(batch), len(self._admissions), size)
         self._admitting = None
 
     async def _admit(self, batch: list[tuple[bytes, asyncio.Future[Answer]]]) -> None:
@@ -170,6 +173,7 @@ class Lane:
                 continue
             for packed in receipts:
                 self._settlements.popleft().receipt.set_result(_read_receipt(packed) if packed else None)
+            await _gather(len(batch), len(self._settlements), size)
         self._settling = None
 
     async def _settle(self, batch: list[Args]) -> list[bytes]:
@@ -193,6 +197,12 @@ class Lane:
         log.warning("store lost writes; sending recent settlements again", tenant=self._tenant, count=len(again))
         self._kept.clear()
         self._settlements.extendleft(_Queued(args, asyncio.Future()) for args in reversed(again))
+
+
+async def _gather(sent: int, waiting: int, size: int) -> None:
+    """A script costs far more than one more call in it, so while calls overlap, a batch gets a moment to fill."""
+    if sent + waiting > 1 and waiting < size:
+        await asyncio.sleep(_GATHER_SECONDS)
 
 
 def _fail(admissions: list[tuple[bytes, asyncio.Future[Answer]]], error: Exception) -> None:
