@@ -43,6 +43,7 @@ def test_a_notice_goes_before_the_system_messages_that_end_a_history():
 def test_an_older_model_gets_system_messages_as_the_users():
     request = parse(MESSAGES, CLAUDE_CODE)
     request.switch_model(ModelTarget(model="claude-haiku-4-5"))
+    assert request.switch_rewrote_history
     assert rules.check("anthropic", MESSAGES, request.encode()) is None
     assert json.loads(request.encode())["messages"][1:] == [{"role": "user", "content": "The platform is Linux."}]
 

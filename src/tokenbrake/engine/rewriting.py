@@ -63,7 +63,7 @@ def _edit_history(proposal: Proposal, option: Option, loop: Decision, ticket: Ti
         request.disable_tools()
     trimmed = "context" in option.steps and _trim(proposal, option, ticket, memo)
 
-    if trimmed or (tools_off and request.tools_off_rewrites_history):
+    if trimmed or request.switch_rewrote_history or (tools_off and request.tools_off_rewrites_history):
         ticket.rewritten_entries = len(history)
         request.drop_thinking(len(history))
     else:

@@ -189,7 +189,7 @@ class MessagesRequest(Request):
     def append_user_text(self, history: list[Raw], text: str) -> None:
         """Only a reply may follow a system message, so the text goes before any that end the history."""
         instructions: list[Raw] = []
-        while history and json.text_member(json.members(history[-1]), "role") == "system":
+        while history and _is_system(history[-1]):
             instructions.append(history.pop())
         add_user_block(history, {"type": "text", "text": text})
         history += reversed(instructions)
@@ -234,16 +234,20 @@ class MessagesRequest(Request):
 
     def _suit_model(self) -> None:
         claude.suit_model(self._document, (), self.model)
-        if claude.BEFORE_SYSTEM_MESSAGES.search(self.model):
+        if claude.BEFORE_SYSTEM_MESSAGES.search(self.model) and any(map(_is_system, self.items)):
+            self.switch_rewrote_history = True
             self._edits.rewrites.append((_without_system_role, len(self.items)))
+
+
+def _is_system(item: Raw) -> bool:
+    return json.text_member(json.members(item), "role") == "system"
 
 
 def _without_system_role(item: Raw) -> Raw | None:
     """Its text becomes the user's. The settings that it may carry are for newer models too."""
-    message = json.members(item)
-    if json.text_member(message, "role") != "system":
+    if not _is_system(item):
         return item
-    as_user = json.to_raw({"role": "user", "content": message.get("content", [])})
+    as_user = json.to_raw({"role": "user", "content": json.members(item).get("content", [])})
     as_user = with_blocks(as_user, lambda blocks: [block for block in blocks if tool_type(block) == "text"])
     return as_user if as_object(json.loads(as_user))["content"] else None
 

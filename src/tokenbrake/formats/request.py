@@ -55,6 +55,7 @@ class Request(ABC):
     """The history, one unparsed entry each."""
     has_tools = False
     tools_off_rewrites_history = False
+    switch_rewrote_history = False
     service_tier = ""
     previous_response_id = ""
     conversation_id = ""
