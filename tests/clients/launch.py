@@ -17,25 +17,25 @@ PROGRAMS = Path(__file__).parent / "programs"
 MODULES = INSTALLED / "node_modules"
 PYTHON = INSTALLED / "venv/bin/python"
 KEY = "dummy-key"
-SECONDS_TO_END = 120
+SECONDS_TO_END = 90
 
 
 @dataclass(frozen=True)
 class Client:
     name: str
     command: Callable[[str], list]
-    """From the gateway's URL. The task is added as the last argument."""
+    """From the gateway's URL. The task is added at the end."""
     settings: Callable[[str], dict]
     reads: Callable[[Path], ToolUse]
     streams: bool = True
 
-    def run(self, url, task, home, folder):
+    def run(self, url, arguments, home, folder):
         """The exit status, and all that the user saw. Nothing of this process's environment is passed on."""
         path = os.pathsep.join([str(Path(shutil.which("node")).parent), os.defpath])
         scratch = home / "tmp"
         scratch.mkdir(exist_ok=True)
         with subprocess.Popen(
-            [*self.command(url), task],
+            [*self.command(url), *arguments],
             env={"HOME": str(home), "TMPDIR": str(scratch), "PATH": path, **self.settings(url)},
             cwd=folder,
             stdin=subprocess.DEVNULL,
@@ -62,7 +62,7 @@ def _program(name, command, **settings):
         Client(
             f"{name}-{mode}",
             lambda _, mode=mode: [*command, mode],
-            lambda url: {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, **settings},
+            lambda url: {"OPENAI_BASE_URL": f"{url}/openai/v1", "OPENAI_API_KEY": KEY, **settings},
             lambda file: ToolUse("read_file", {"path": file.name}),
             streams=mode == "stream",
         )
@@ -73,12 +73,12 @@ def _program(name, command, **settings):
 CLAUDE_CODE = Client(
     "claude-code",
     lambda _: [MODULES / ".bin/claude", "--print"],
-    lambda url: {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY},
+    lambda url: {"ANTHROPIC_BASE_URL": f"{url}/anthropic", "ANTHROPIC_API_KEY": KEY},
     lambda file: ToolUse("Read", {"file_path": str(file)}),
 )
 CODEX = Client(
     "codex",
-    lambda url: [MODULES / ".bin/codex", "exec", "--skip-git-repo-check", "-c", f'openai_base_url="{url}/v1"'],
+    lambda url: [MODULES / ".bin/codex", "exec", "--skip-git-repo-check", "-c", f'openai_base_url="{url}/openai/v1"'],
     lambda _: {"CODEX_API_KEY": KEY},
     _codex_reads,
 )

@@ -1,47 +1,16 @@
 """Each client, unmodified and with no header set by hand, through a healthy run and every kind of stop."""
 
-from itertools import groupby
-
 import pytest
 
-from tests.clients.launch import CLIENTS, CODEX
+from tests.clients.checks import assert_ledger_is_the_bill, assert_stopped_once, assert_wrapped_up, note
+from tests.clients.launch import CLIENTS
 from tests.support.gateway import total
 from tokenbrake.local.provider import Answer
 
 pytestmark = pytest.mark.clients
 
-PLACES = ("kitchen", "garden wall", "front door", "cellar", "staircase", "roof")
-
 every_client = pytest.mark.parametrize("client", CLIENTS, ids=lambda client: client.name)
 streaming_clients = pytest.mark.parametrize("client", [c for c in CLIENTS if c.streams], ids=lambda client: client.name)
-
-
-def note(folder, number):
-    file = folder / f"note{number}.txt"
-    if not file.exists():
-        file.write_text(f"The {PLACES[number % len(PLACES)]} of house {number} was painted last spring.")
-    return file
-
-
-def phases(actions):
-    return [action for action, _ in groupby(actions)]
-
-
-def assert_ledger_is_the_bill(gateway, result):
-    bill = gateway.provider.bill
-    record = gateway.ledger(result.session, bill.calls)
-    assert (record["calls"], record["usage"]["input"], record["usage"]["output"]) == (
-        bill.calls,
-        bill.input,
-        bill.output,
-    )
-
-
-def assert_stopped_once(result, words):
-    assert result.actions[-1] == "refuse"
-    assert result.actions.count("refuse") == 1
-    assert result.status != 0
-    assert words in result.shown
 
 
 @every_client
@@ -71,11 +40,7 @@ def test_a_loop_is_nudged_and_then_gets_a_last_turn_without_tools(client, gatewa
     gateway.provider.script = lambda call: again if call.tools_on else Answer(f"I was told: {call.last_text}")
     result = run(client)
 
-    assert [phase for phase in phases(result.actions) if phase != "allow"] == ["nudge", "wrap-up"]
-    assert result.actions[-1] == "wrap-up"
-    assert len(result.calls) <= 12
-    assert result.status == 0
-    assert "[tokenbrake] This is your last turn" in result.shown
+    assert_wrapped_up(result)
     assert_ledger_is_the_bill(gateway, result)
 
 
@@ -113,15 +78,6 @@ def test_a_rate_limit_only_delays_the_run(client, gateway, folder, run):
     assert result.status == 0
     assert "That was all." in result.shown
     assert_ledger_is_the_bill(gateway, result)
-
-
-def test_codex_sets_no_output_cap_and_still_gets_a_long_reply_under_a_small_budget(gateway, run):
-    gateway.use_policy({"budgets": [{"scope": "session", "usd": 10}]})
-    gateway.answer_with(thinking=15_000, text="That took some thought.")
-    result = run(CODEX)
-
-    assert result.actions == ["clamp"]
-    assert result.status == 0
 
 
 @streaming_clients

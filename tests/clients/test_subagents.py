@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.clients.checks import assert_ledger_is_the_bill, note
 from tests.clients.launch import CLAUDE_CODE, CODEX
-from tests.clients.test_runs import assert_ledger_is_the_bill, note
 from tokenbrake.local.provider import Answer, ToolUse
 
 pytestmark = pytest.mark.clients
