@@ -12,7 +12,7 @@ end
 local function keep_for_long(session)
   local expires = now + SESSION_LIFE
   session.inferred, session.brief = nil, nil
-  later('ZREM', key.brief, order.session)
+  unindex(key.brief, order.session)
   indexes[key.timeline(order.session)] = expires
   for _, id in ipairs(order.threads) do
     local thread = find(key.thread(id))
@@ -41,7 +41,7 @@ function act.resume(session)
   end
   add(session, 'resumed', 1)
   put_back(key.session(order.session), session)
-  later('ZREM', key.stops, order.session)
+  unindex(key.stops, order.session)
   local graph = find(key.graph(order.session))
   if graph then
     for _, edge in ipairs(graph.edges) do edge[TIMES_TAKEN] = 0 end

@@ -17,7 +17,7 @@ local function release_hold(call, hold)
   add(session_of(hold.account), 'open', -1)
   add_held(hold.account, -hold.tokens, -hold.cost)
   add_to_rates(hold.account, { concurrent_calls = -1, concurrent_sessions = true })
-  later('ZREM', key.leases, call)
+  unindex(key.leases, call)
 end
 
 local function charge(account, usage, calls)
@@ -51,7 +51,7 @@ local function lapse_holds(most)
       hold.lapsed, hold.paced = true, tokens
       put(key.hold(call), hold, now + LAPSED_HOLD_LIFE)
     else
-      later('ZREM', key.leases, call)
+      unindex(key.leases, call)
     end
   end
   return #calls

@@ -1,6 +1,11 @@
 -- Budgets. A bucket counts tokens and cost, spent and held; the budgets of one scope and period share it.
+local GRANTED, HELD = { tokens = 'granted_tokens', cost = 'granted_cost' }, { tokens = 'held_tokens', cost = 'held_cost' }
+local budget_keys = {}
+
 local function budget_key(budget, account)
-  return key.budget(budget.scope, budget.scope == 'session' and account.session or budget.id, budget.period)
+  budget_keys[budget] = budget_keys[budget]
+    or key.budget(budget.scope, budget.scope == 'session' and account.session or budget.id, budget.period)
+  return budget_keys[budget]
 end
 
 -- Identical openings share a budget, which binds only calls that continue no thread.
@@ -8,7 +13,7 @@ local function applies(budget, account) return budget.scope ~= 'opening' or acco
 
 local function bucket_of(budget, account) return find(budget_key(budget, account)) or {} end
 
-local function limit_of(budget, bucket) return budget.limit + (bucket['granted_' .. budget.unit] or 0) end
+local function limit_of(budget, bucket) return budget.limit + (bucket[GRANTED[budget.unit]] or 0) end
 
 local function bucket_end(budget, bucket, session)
   -- A day's grace, so that a call in flight at midnight finds the bucket that it was held in.
@@ -51,7 +56,7 @@ end
 -- What settled spend leaves, and what calls in flight leave of that.
 local function room_in(budget, bucket)
   local room = allowance_of(budget, bucket) - (bucket[budget.unit] or 0)
-  return room, room - (bucket['held_' .. budget.unit] or 0)
+  return room, room - (bucket[HELD[budget.unit]] or 0)
 end
 
 local function burns_fast(budget, bucket, account, of)

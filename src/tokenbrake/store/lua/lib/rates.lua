@@ -1,6 +1,10 @@
 -- Rates. Tokens and requests fill a bucket that drains evenly; a bucket may be in debt.
+local rate_keys = {}
+
 local function rate_key(rate, account)
-  return key.rate(rate.scope, rate.scope == 'session' and account.session or rate.id, rate.unit, rate.window)
+  rate_keys[rate] = rate_keys[rate]
+    or key.rate(rate.scope, rate.scope == 'session' and account.session or rate.id, rate.unit, whole(rate.window))
+  return rate_keys[rate]
 end
 
 local function level_of(rate, account)

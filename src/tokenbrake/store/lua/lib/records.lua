@@ -9,7 +9,19 @@ local now = clock[1] * 1000 + floor(clock[2] / 1000)
 
 local loaded, expiries, queued = {}, {}, {}
 
-local function whole(number) return string.format('%d', number) end
+-- A table that works each entry out when it is first asked for.
+local function remembered(work)
+  return setmetatable({}, {
+    __index = function(known, given)
+      known[given] = work(given)
+      return known[given]
+    end,
+  })
+end
+
+local spelled = remembered(function(number) return string.format('%d', number) end)
+
+local function whole(number) return spelled[number] end
 
 local function find(name)
   if loaded[name] == nil then
@@ -27,11 +39,26 @@ local function drop(name) put(name, false, 0) end
 
 local function later(...) queued[#queued + 1] = { ... } end
 
-local indexes = {}
+local indexes, scores = {}, remembered(function() return {} end)
 
 local function index(name, score, member, expires)
-  later('ZADD', name, score, member)
-  indexes[name] = expires
+  scores[name][member], indexes[name] = score, expires
+end
+
+local function unindex(name, member) scores[name][member] = false end
+
+-- Lua can pass only so many arguments at once.
+local function call_with_all(command, name, args)
+  for first = 1, #args, 1000 do redis.call(command, name, unpack(args, first, min(first + 999, #args))) end
+end
+
+local function commit_scores(name, members)
+  local added, removed = {}, {}
+  for member, score in pairs(members) do
+    if score then added[#added + 1], added[#added + 2] = score, member else removed[#removed + 1] = member end
+  end
+  call_with_all('ZADD', name, added)
+  call_with_all('ZREM', name, removed)
 end
 
 local function commit()
@@ -44,8 +71,12 @@ local function commit()
       redis.call('SET', name, cmsgpack.pack(loaded[name]), 'PXAT', whole(expires))
     end
   end
+  for name, members in pairs(scores) do commit_scores(name, members) end
   for _, command in ipairs(queued) do redis.call(unpack(command)) end
   for name, expires in pairs(indexes) do redis.call('PEXPIREAT', name, whole(expires)) end
 end
 
-local function add(record, field, amount) record[field] = max(0, (record[field] or 0) + amount) end
+local function add(record, field, amount)
+  local sum = (record[field] or 0) + amount
+  record[field] = sum > 0 and sum or 0
+end

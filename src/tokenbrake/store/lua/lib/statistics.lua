@@ -33,7 +33,7 @@ end
 
 local function note_spend(account, session, usage, calls)
   tally(key.spend(account.day), account.payer .. ' ' .. usage.model, now + SPEND_LIFE, usage, calls)
-  tally(key.series(floor(now / HOUR)), whole(now % HOUR / MINUTE), now + SESSION_LIFE, usage, calls)
+  tally(key.series(whole(floor(now / HOUR))), whole(now % HOUR / MINUTE), now + SESSION_LIFE, usage, calls)
   session.minute = add_recent(session.minute, MINUTE, usage.input + usage.output, usage.cost)
   session.peak_tokens = max(session.peak_tokens or 0, recent(session.minute, MINUTE, 'tokens'))
   rank_among_peers(session)
@@ -49,7 +49,7 @@ local function list_session(id, session)
     index(key.brief, whole(now), id, now + SESSION_LIFE)
     session.brief = true
   elseif session.brief then
-    later('ZREM', key.brief, id)
+    unindex(key.brief, id)
     session.brief = nil
   end
 end
