@@ -7,6 +7,7 @@ POLICY = {
     "rates": [{"scope": "team", "requests": 100_000, "per": "minute"}],
     "overrides": [
         {"when": {"agent": "observed"}, "trusted": True, "loops": {"mode": "shadow"}},
+        {"when": {"agent": "strict"}, "trusted": True, "loops": {"same_call": {}, "progress": {"enabled": False}}},
         {"when": {"user": "frugal-*"}, "trusted": True, "budgets": [{"scope": "user", "tokens": 1000, "per": "day"}]},
     ],
     # New tenants are listed a twelfth of a lease after their first call.

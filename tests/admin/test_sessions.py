@@ -101,6 +101,23 @@ def test_a_loop_begins_at_its_first_failure_although_another_agent_calls_in_betw
     assert operator.ids(search=planner.session, state="blocked") == [planner.id]
 
 
+def test_a_loop_that_a_budget_interrupts_is_still_one_loop(gateway, operator):
+    agent = Agent(gateway, user=f"frugal-{new_id()}").work()
+    agent.fail_again()
+    agent.fail_again(input_tokens=1000)
+    assert agent.fail_again().headers["x-tokenbrake-reason"] == "budget_spent"
+    operator.post("/budgets/grant", scope="user", id=operator.session(agent)["user"], tokens=10**6)
+    agent.loop_until("refuse")
+    assert [loop["onset"] for loop in operator.session(agent, "/timeline")["loops"]] == [2]
+
+
+def test_a_fixed_rule_that_warns_and_then_refuses_is_one_loop(gateway, operator):
+    agent = Agent(gateway, agent="strict").work(2)
+    assert [agent.step("status", {"job": 1}).status for _ in range(4)] == [200, 200, 200, 429]
+    [loop] = operator.session(agent, "/timeline")["loops"]
+    assert (loop["reason"], loop["steps"]) == ("same_call", [5, 6])
+
+
 def test_healthy_work_has_no_loop(gateway, operator):
     assert operator.session(Agent(gateway).work(12), "/timeline")["loops"] == []
 

@@ -30,7 +30,8 @@ from tokenbrake.store.ledger import Ledger
 from tokenbrake.store.messages import Account, BudgetRef, Charge, Settlement
 
 POLICY = {"budgets": [{"scope": "session", "usd": 500}, {"scope": "user", "usd": 500, "per": "day"}]}
-ROUNDS = 5
+COLUMNS = ("answer", "sidecar CPU", "Redis CPU", "longest command", "longest wait")
+ROUNDS = 3
 LONGEST_BLOCK_MS = 20
 SESSIONS_PER_USER = 5
 TURNS_PER_AGENT = 50
@@ -86,17 +87,23 @@ def health_checks(url):
 
 
 def measure(gateway, redis, ask):
-    """Medians of the time taken, of Redis's longest command and of the longest wait for the worker, in ms."""
+    """The medians of `COLUMNS`, in ms. The health checks have rounds of their own, or their CPU time would count."""
+    processes = [psutil.Process(each.pid) for each in (gateway.stack.sidecar, gateway.stack.redis.process)]
+
+    def clocks():
+        return time.perf_counter(), *(sum(process.cpu_times()[:2]) for process in processes)
+
     rounds = []
     for _ in range(ROUNDS):
         redis.slowlog_reset()
+        before = clocks()
+        ask()
+        used = [after - start for start, after in zip(before, clocks(), strict=True)]
+        blocked = max((entry["duration"] for entry in redis.slowlog_get(100_000)), default=0) / 1e6
         with health_checks(gateway.stack.admin_url) as waits:
-            started = time.perf_counter()
             ask()
-            taken = time.perf_counter() - started
-        blocked = max((entry["duration"] for entry in redis.slowlog_get(100_000)), default=0)
-        rounds.append((taken * 1000, blocked / 1000, max(waits) * 1000))
-    return [median(column) for column in zip(*rounds, strict=True)]
+        rounds.append((*used, blocked, max(waits)))
+    return {name: median(column) * 1000 for name, column in zip(COLUMNS, zip(*rounds, strict=True), strict=True)}
 
 
 def requests_of(operator):
@@ -118,6 +125,7 @@ def requests_of(operator):
         "A page of 50 sessions": get("/sessions"),
         "One user's sessions, from all stored": search_all(user="user-7"),
         "A search that finds nothing": search_all(search="no such thing"),
+        "Sessions above a cost, from all stored": search_all(min_usd=1000),
         "Shadow findings, when there are none": search_all(state="shadow"),
         "One session": get("/sessions/long"),
         "The long session's timeline": get("/sessions/long/timeline"),
@@ -169,12 +177,12 @@ def main():
         run_long_session(gateway, options.calls)
         redis.config_set("slowlog-log-slower-than", 100, "slowlog-max-len", 100_000)
         print(f"{options.sessions:,} sessions in {redis.info('memory')['used_memory_human']}; median of {ROUNDS}")
-        print(f"{'Request':40}{'answer, ms':>12}{'longest in Redis':>20}{'longest wait':>16}")
+        print(f"{'Request, in ms':40}", *(f"{name:>16}" for name in COLUMNS))
         blocks = []
         for name, ask in requests_of(Operator(gateway)).items():
-            taken, blocked, waited = measure(gateway, redis, ask)
-            blocks.append(blocked)
-            print(f"{name:40}{taken:12.0f}{blocked:20.1f}{waited:16.0f}", flush=True)
+            figures = measure(gateway, redis, ask)
+            blocks.append(figures["longest command"])
+            print(f"{name:40}", *(f"{each:16.1f}" for each in figures.values()), flush=True)
         time_console(gateway)
     print(f"\nLoad average: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores")
     return max(blocks) > LONGEST_BLOCK_MS

@@ -35,14 +35,14 @@ async def find_session(request: web.Request) -> Listed:
     for tenant, name in dict.fromkeys(readings):
         if record := await request.app[CONTEXT].reader(tenant).session(name):
             return Listed(tenant, name, record.last, record)
-    message = "There is no such session. One is kept for 8 days after its last call, or an hour if it had only one."
+    message = "There is no such session. Sessions are kept for 8 days, and single calls with no id for an hour."
     raise ApiError(404, "not_found", message)
 
 
 def state_of(record: Session, now: float) -> State:
     if record.stopped is not None:
         return "stopped"
-    if record.action == Action.REFUSE and record.reason not in _PASSING_REASONS and not record.open:
+    if record.action in (Action.WRAP_UP, Action.REFUSE) and record.reason not in _PASSING_REASONS and not record.open:
         return "blocked"
     return "active" if record.open or now - record.last / 1000 < _ACTIVE_SECONDS else "idle"
 

@@ -56,23 +56,30 @@ def describe_timeline(calls: Calls) -> dict[str, Any]:
 def find_loops(calls: Calls, cyclic: set[Edge]) -> list[Loop]:
     threads = defaultdict[str, list[int]](list)
     for step, call in calls.items():
-        threads[call.thread].append(step)
+        # A call that a budget or a rate refused was never judged, and has no turn.
+        if call.turn:
+            threads[call.thread].append(step)
     loops = [loop for steps in threads.values() for loop in _loops_of_thread(calls, steps)]
     return sorted([*loops, *_resent(calls), *_circling(calls, cyclic)], key=lambda loop: loop.onset)
 
 
 def _loops_of_thread(calls: Calls, steps: Sequence[int]) -> Iterator[Loop]:
     """From the last call back, so that each loop is read once and at its full length."""
-    end = len(steps) - 1
-    while end >= 0:
-        call, start = calls[steps[end]], end
-        if call.looping_for or _loop_reason(call) not in ("", "agent_cycle", "loop_resend"):
-            # Retries share a turn, so the way back is counted in turns. A higher turn is of an earlier task.
-            began = call.turn - call.looping_for
-            while start and (began <= calls[steps[start - 1]].turn <= calls[steps[start]].turn):
-                start -= 1
-            yield _loop(calls, steps[start : end + 1])
-        end = start - 1
+    found: list[int] = []
+    began = 0
+    for step in reversed(steps):
+        call = calls[step]
+        is_looping = call.looping_for or _loop_reason(call) not in ("", "agent_cycle", "loop_resend")
+        # Retries share a turn, so the way back is counted in turns. A higher turn is of an earlier task.
+        if found and (call.turn > calls[found[-1]].turn or (call.turn < began and not is_looping)):
+            yield _loop(calls, found[::-1])
+            found = []
+        if is_looping:
+            began = min(began if found else call.turn, call.turn - call.looping_for)
+        if is_looping or found:
+            found.append(step)
+    if found:
+        yield _loop(calls, found[::-1])
 
 
 def _resent(calls: Calls) -> Iterator[Loop]:

@@ -3,7 +3,7 @@
 import { post, sessionPath } from "./api.js";
 import { h, show } from "./dom.js";
 import * as format from "./format.js";
-import { budgetKind, budgetTitle } from "./parts.js";
+import { budgetKind, budgetTitle, NEARLY_FULL } from "./parts.js";
 
 function ask({ title, body, verb, tone, act, onDone }) {
   const failure = h("p", { class: "failure", role: "alert" });
@@ -45,15 +45,17 @@ export function askToResume(session, onDone) {
 
 /** `session` is needed if one of the budgets is a session's. */
 export function askToGrant(budgets, session, onDone) {
-  const fullestFirst = budgets.toSorted((a, b) => b.share - a.share);
+  // Money for one session must not go to its whole team by default, unless that is what has run out.
+  const need = (budget) => (budget.scope === "session" ? Math.max(budget.share, NEARLY_FULL) : budget.share);
+  const neediestFirst = budgets.toSorted((a, b) => need(b) - need(a));
   const option = (budget) =>
     h(
       "option",
       {},
       `${budgetTitle(budget).slice(0, 40)}: ${budgetKind(budget)}, ${format.percent(budget.share)} spent`,
     );
-  const [which, amount, unit] = [h("select", { onchange }, fullestFirst.map(option)), h("input"), h("span")];
-  const chosen = () => fullestFirst[which.selectedIndex];
+  const [which, amount, unit] = [h("select", { onchange }, neediestFirst.map(option)), h("input"), h("span")];
+  const chosen = () => neediestFirst[which.selectedIndex];
   function onchange() {
     const inUsd = chosen().unit === "usd";
     Object.assign(amount, {

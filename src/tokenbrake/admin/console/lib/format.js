@@ -15,7 +15,7 @@ export const count = number();
 export const compact = (amount) => short(amount).replace("K", "k");
 export const exactUsd = (amount) => (amount && amount < 0.0001 ? "<$0.0001" : fractions(amount));
 export const usd = (amount) => (amount >= 0.01 || !amount ? cents(amount) : exactUsd(amount));
-export const usdTick = (amount) => (amount >= 1000 ? `$${compact(amount)}` : plain(amount));
+export const usdTick = (amount) => (amount >= 1000 ? `$${compact(amount)}` : plain(amount).replace(/\.00$/, ""));
 export const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.floor(share * 100 + 1e-9)}%`);
 export const amount = (value, unit) => (unit === "usd" ? usd(value) : compact(value));
 export const plural = (howMany, noun) => `${count(howMany)} ${noun}${howMany === 1 ? "" : "s"}`;
@@ -28,7 +28,7 @@ export const moment = (seconds) => `${day(seconds)}, ${minute(seconds)}`;
 export function duration(seconds) {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 10) return `${seconds.toFixed(1)} s`;
-  if (seconds < 90) return `${Math.round(seconds)} s`;
+  if (seconds < 59.5) return `${Math.round(seconds)} s`;
   if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
   return seconds < 48 * 3600 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} d`;
 }

@@ -6,7 +6,7 @@ import * as format from "./format.js";
 const STATES = { active: ["Active", "good"], idle: ["Idle"], blocked: ["Blocked", "bad"], stopped: ["Stopped", "bad"] };
 const SEVERITIES = { p1: "bad solid", p2: "warn", p3: "", info: "faint" };
 const PERIODS = { hour: "hourly", day: "daily", week: "weekly", month: "monthly" };
-const NEARLY_FULL = 0.8;
+export const NEARLY_FULL = 0.8;
 
 export const sessionHref = (id) => `#/sessions/${encodeURIComponent(id)}`;
 
@@ -74,7 +74,7 @@ export function budgetTitle(budget) {
 export const budgetKind = (budget) => `${PERIODS[budget.per] ?? "lifetime"} ${budget.scope.replace("_", " ")} budget`;
 
 export function budgetRow(budget, ...tools) {
-  const tone = budget.shadow ? "shadow" : budget.share >= 0.98 ? "bad" : budget.share >= NEARLY_FULL && "warn";
+  const tone = budget.shadow ? "shadow" : budget.share >= 0.95 ? "bad" : budget.share >= NEARLY_FULL && "warn";
   const [spent, limit] = [budget.spent, budget.limit].map((value) => format.amount(value, budget.unit));
   const notes = [
     budgetKind(budget),

@@ -15,11 +15,13 @@ const SEVERITIES = new Map([
 
 function auditRow(entry) {
   const amount = entry.usd ? format.usd(entry.usd) : `${format.count(entry.tokens)} tokens`;
-  const deed = { stop: "stopped", resume: "resumed", grant: `granted ${amount} to` }[entry.action];
-  const isSession = entry.scope === "session";
-  const whom = h(isSession ? "a" : "span", { href: isSession && parts.sessionHref(entry.id) }, parts.name(entry.id));
-  const what = `${entry.by} ${deed} ${isSession ? "a session" : `one ${entry.scope.replace("_", " ")}`}`;
-  return h("li", { class: "alert" }, h("div", {}, h("span", {}, what), h("small", {}, whom)), parts.when(entry.at));
+  const deed = { stop: "stopped a session", resume: "resumed a session", grant: `granted ${amount}` }[entry.action];
+  const whom =
+    entry.scope === "session"
+      ? h("a", { href: parts.sessionHref(entry.id) }, parts.name(entry.id))
+      : parts.name([entry.tenant, `${entry.scope.replace("_", " ")} ${entry.id}`].filter(Boolean).join(" / "));
+  const what = h("div", {}, h("span", {}, `${entry.by} ${deed}`), h("small", {}, whom));
+  return h("li", { class: "alert" }, what, parts.when(entry.at));
 }
 
 export function alertsPage({ live }) {

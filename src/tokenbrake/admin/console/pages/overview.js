@@ -168,10 +168,5 @@ function spenders({ live, tenant, load }) {
   );
   const onclick = () => download("/spend", { by, tenant, days: 1, format: "csv" }).catch(live.onTrouble);
   const scopes = choice("Scope", SCOPES, by, (chosen) => reload((by = chosen)));
-  return card(
-    "Spend today",
-    body,
-    scopes,
-    h("button", { class: "link", title: "Download every row", onclick }, "CSV"),
-  );
+  return card("Spend today", body, scopes, h("button", { class: "link", title: "Download every row", onclick }, "CSV"));
 }

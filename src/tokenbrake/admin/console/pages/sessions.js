@@ -17,7 +17,7 @@ const STATES = new Map([
   ["shadow", "Shadow"],
 ]);
 const COLUMNS = [
-  ["Session", parts.sessionLink],
+  ["Session", parts.sessionLink, "session"],
   ["State", (session) => parts.statePill(session.state), "narrow"],
   ["Agent", (session) => name(session.agent)],
   ["User", (session) => name(session.user)],

@@ -38,7 +38,7 @@ export function tokenCurve(live, onSelect) {
   const line = (tone) => ({ width: 2, stroke: () => colour(tone), fill: () => `${colour(tone)}1c` });
   const { element, plot } = chart(live, {
     height: 230,
-    scales: { x: { time: false, range: (_, first, last) => [first, Math.max(last, first + 1)] } },
+    scales: { x: { time: false, range: ({ data: [steps] }) => [steps[0] ?? 1, Math.max(steps.at(-1) ?? 0, 2)] } },
     x: { incrs: WHOLE_STEPS, values: (_, ticks) => ticks.map((step) => `Step ${format.count(step)}`) },
     y: { values: (_, ticks) => ticks.map(format.compact) },
     series: [line("accent"), line("warn")],

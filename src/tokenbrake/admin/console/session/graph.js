@@ -4,24 +4,40 @@ import { h, svg } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { empty, name } from "../lib/parts.js";
 
-const [WIDTH, HEIGHT, ACROSS, DOWN, SWING] = [124, 44, 134, 76, 44];
-const MOST_NODES = 24;
+const [HEIGHT, DOWN, GAP, SWING] = [44, 76, 10, 44];
+const MOST_IN_A_ROW = 3;
 
-/** Those in a cycle come first, then the nearest to the root, then the costliest. */
-function placed(nodes, circling) {
-  const rank = (a, b) => circling.has(b.node) - circling.has(a.node) || a.depth - b.depth || b.usd - a.usd;
-  const kept = new Set(nodes.toSorted(rank).slice(0, MOST_NODES));
-  const depths = [...new Set([...kept].map((node) => node.depth))].sort((a, b) => a - b);
-  const rows = depths.map((depth) => nodes.filter((node) => kept.has(node) && node.depth === depth));
-  const widest = Math.max(...rows.map((row) => row.length));
-  const boxes = rows.flatMap((row, down) =>
-    row.map((node, across) => ({ ...node, x: (across + (widest - row.length) / 2) * ACROSS, y: down * DOWN })),
+/** A crowded row keeps those that matter, then the costliest. The rest share one box. */
+function boxesOf(row, matters) {
+  const own = (node) => ({ members: [node] });
+  if (row.length <= MOST_IN_A_ROW) return row.map(own);
+  const ranked = row.toSorted((a, b) => matters(b.node) - matters(a.node) || b.usd - a.usd);
+  return [...ranked.slice(0, MOST_IN_A_ROW - 1).map(own), { members: ranked.slice(MOST_IN_A_ROW - 1) }];
+}
+
+function placed(nodes, matters) {
+  const depths = [...new Set(nodes.map((node) => node.depth))].sort((a, b) => a - b);
+  const rows = depths.map((depth) =>
+    boxesOf(
+      nodes.filter((node) => node.depth === depth),
+      matters,
+    ),
   );
-  return { boxes, width: widest * ACROSS - (ACROSS - WIDTH), height: rows.length * DOWN - (DOWN - HEIGHT) };
+  const widest = Math.max(...rows.map((row) => row.length));
+  const width = widest < MOST_IN_A_ROW ? 156 : 124;
+  const boxes = rows.flatMap((row, down) =>
+    row.map((box, across) => ({
+      ...box,
+      width,
+      x: (across + (widest - row.length) / 2) * (width + GAP),
+      y: down * DOWN,
+    })),
+  );
+  return { boxes, width: widest * (width + GAP) - GAP, height: rows.length * DOWN - (DOWN - HEIGHT) };
 }
 
 function route(from, to, width) {
-  const [start, end] = [from.x + WIDTH / 2, to.x + WIDTH / 2];
+  const [start, end] = [from.x + from.width / 2, to.x + to.width / 2];
   if (to.y > from.y) {
     const middle = (from.y + HEIGHT + to.y) / 2;
     return `M${start} ${from.y + HEIGHT} C${start} ${middle} ${end} ${middle - 8} ${end} ${to.y - 2}`;
@@ -30,7 +46,7 @@ function route(from, to, width) {
     const [under, lean] = [from.y + HEIGHT, end > start ? 20 : -20];
     return `M${start + lean} ${under} C${start + lean} ${under + 22} ${end - lean} ${under + 26} ${end - lean} ${under + 2}`;
   }
-  const [side, out] = start < width / 2 ? [0, -1] : [WIDTH, 1];
+  const [side, out] = start < width / 2 ? [0, -1] : [from.width, 1];
   const swing = (out > 0 ? Math.max(from.x, to.x) : Math.min(from.x, to.x)) + side + out * SWING;
   const [low, high] = [from.y + HEIGHT / 2, to.y + HEIGHT / 2];
   return `M${from.x + side} ${low} C${swing} ${low} ${swing} ${high} ${to.x + side + 2 * out} ${high}`;
@@ -57,29 +73,32 @@ export function agentGraph({ graph: { nodes, edges }, loops }) {
   if (!nodes.length) return empty("No agents yet", "They are drawn as their calls end.");
   const circling = new Set(edges.filter((edge) => edge.in_cycle).map((edge) => edge.node));
   const looping = new Set(loops.map((loop) => loop.node));
-  const { boxes, width, height } = placed(nodes, circling);
-  const byName = new Map(boxes.map((box) => [box.node, box]));
+  const { boxes, width, height } = placed(nodes, (node) => circling.has(node) || looping.has(node));
+  const boxByName = new Map(boxes.flatMap((box) => box.members.map(({ node }) => [node, box])));
 
-  const arrows = edges
-    .filter((edge) => edge.parent !== edge.node && byName.has(edge.parent) && byName.has(edge.node))
-    .map((edge) => {
-      const d = route(byName.get(edge.parent), byName.get(edge.node), width);
-      const kind = edge.in_cycle ? "cycle" : "plain";
-      return svg("path", { class: ["edge", kind], d, "marker-end": `url(#${kind})` });
-    });
-  const boxOf = ({ node, calls, tokens, x, y }) =>
-    h(
+  const routes = new Map();
+  for (const edge of edges) {
+    const [from, to] = [boxByName.get(edge.parent), boxByName.get(edge.node)];
+    const path = from !== to && route(from, to, width);
+    if (path && routes.get(path) !== "cycle") routes.set(path, edge.in_cycle ? "cycle" : "plain");
+  }
+  const arrows = [...routes].map(([d, kind]) =>
+    svg("path", { class: ["edge", kind], d, "marker-end": `url(#${kind})` }),
+  );
+
+  function boxOf({ members, x, y, width }) {
+    const sum = (field) => members.reduce((total, member) => total + member[field], 0);
+    const isIn = (names) => members.some(({ node }) => names.has(node));
+    const style = { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${HEIGHT}px` };
+    return h(
       "div",
-      {
-        class: ["agent", circling.has(node) ? "bad" : looping.has(node) && "warn"],
-        style: { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` },
-      },
-      name(node),
-      h("small", {}, `${format.plural(calls, "call")} · ${format.compact(tokens)}`),
+      { class: ["agent", isIn(circling) ? "bad" : isIn(looping) && "warn", members.length > 1 && "several"], style },
+      name(members.length > 1 ? `${format.count(members.length)} more` : members[0].node),
+      h("small", {}, `${format.plural(sum("calls"), "call")} · ${format.compact(sum("tokens"))}`),
     );
+  }
   const notes = [
     circling.size > 0 && h("span", { class: "key bad" }, `${circling.size} agents delegate in a circle`),
-    nodes.length > boxes.length && `${format.count(nodes.length - boxes.length)} more are not drawn.`,
     !edges.length && "No delegation. Send x-parent-agent-id to see who calls whom.",
   ];
   const drawing = svg("svg", { width, height, "aria-hidden": "true" }, arrowhead("plain"), arrowhead("cycle"), arrows);

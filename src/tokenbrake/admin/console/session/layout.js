@@ -1,6 +1,6 @@
 // Where each call goes on the timeline. Time runs across, stretched wherever a call would be too short to label.
 
-const NARROWEST = 76;
+const NARROWEST = 82;
 const LONGEST_LEAP = 220;
 const LEAST_PACE = 24;
 const MOST_NAMED_LANES = 10;

@@ -86,7 +86,7 @@ function ofState(session, story) {
   }
   if (session.state !== "blocked" || session.reason === story.loop?.reason) return null;
   const wayOut = session.reason === "budget_spent" ? "Grant more budget" : "Resume the session";
-  return callout("bad", format.reason(session.reason), `The last call was refused. ${wayOut} to let it go on.`);
+  return callout("bad", format.reason(session.reason), `${wayOut} to let it go on.`);
 }
 
 export const findings = (session, story, select) => [

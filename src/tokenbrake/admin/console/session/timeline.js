@@ -5,7 +5,8 @@ import * as format from "../lib/format.js";
 import { empty, name, tokensOf } from "../lib/parts.js";
 import { layOut } from "./layout.js";
 
-const [HEAD, ROW, MARGIN, GAP] = [50, 50, 12, 4];
+const [ROW, MARGIN, GAP] = [50, 12, 4];
+const [BAND_LABEL, FLAG] = [26, 24];
 const TICK_EVERY = 140;
 const PAUSE_SECONDS = 60;
 // Only what is in view is in the document, with this much on either side.
@@ -32,8 +33,9 @@ function ticks(bars) {
   bars.forEach((bar, at) => {
     const pause = at ? bar.call.at - busyUntil : 0;
     busyUntil = at ? Math.max(busyUntil, bar.ends) : bar.ends;
-    if (bar.left - last < TICK_EVERY) return;
-    found.push({ left: (last = bar.left), text: format.clock(bar.call.at), pause: pause >= PAUSE_SECONDS && pause });
+    const text = format.clock(bar.call.at);
+    if (bar.left - last < TICK_EVERY || text === found.at(-1)?.text) return;
+    found.push({ left: (last = bar.left), text, pause: pause >= PAUSE_SECONDS && pause });
   });
   return found;
 }
@@ -49,7 +51,7 @@ export function timelineView(live, onSelect) {
 
   function barOf({ call, left, right, row }) {
     const isRefused = call.action === "refuse";
-    const style = { left: px(MARGIN + left), width: px(right - left - GAP), top: px(HEAD + row * ROW + 5) };
+    const style = { left: px(MARGIN + left), width: px(right - left - GAP), top: px(layout.head + row * ROW + 5) };
     const tokens = call.ending === "refused" ? "–" : format.compact(tokensOf(call));
     const properties = {
       class: ["call", isRefused ? "bad" : call.isLooping && "warn", call.ending === "refused" && "hollow"],
@@ -65,7 +67,7 @@ export function timelineView(live, onSelect) {
   }
 
   function flagOf({ call: { mark }, left, row }) {
-    const style = { left: px(MARGIN + left), top: px(HEAD - 22), height: px(22 + row * ROW + 5) };
+    const style = { left: px(MARGIN + left), top: px(layout.head - FLAG), height: px(FLAG + row * ROW + 5) };
     return h(
       "div",
       { class: ["flag", mark.tone], style, title: format.reason(mark.reason) },
@@ -92,7 +94,7 @@ export function timelineView(live, onSelect) {
       h(
         "div",
         {},
-        layout.lanes.map(({ row }) => h("hr", { style: { top: px(HEAD + row * ROW) } })),
+        layout.lanes.map(({ row }) => h("hr", { style: { top: px(layout.head + row * ROW) } })),
       ),
       h(
         "div",
@@ -112,8 +114,13 @@ export function timelineView(live, onSelect) {
     const isFirst = !layout;
     layout = layOut(story.calls, scroller.clientWidth - 2 * MARGIN);
     layout.byStep = new Map(layout.bars.map((bar) => [bar.call.step, bar]));
+    layout.head = (story.loop ? BAND_LABEL : 0) + (story.calls.some((call) => call.mark) ? FLAG : 0);
+    labels.style.paddingTop = px(layout.head);
     layout.ticks = ticks(layout.bars);
-    Object.assign(track.style, { width: px(layout.width + 2 * MARGIN - 1), height: px(HEAD + layout.rows * ROW + 28) });
+    Object.assign(track.style, {
+      width: px(layout.width + 2 * MARGIN - 1),
+      height: px(layout.head + layout.rows * ROW + 28),
+    });
     show(labels, layout.lanes.map(laneLabel));
     if (isFirst || wasAtEnd) scroller.scrollLeft = layout.width;
     if (story.loop && story.loop.onset !== shownLoop) scrollTo((shownLoop = story.loop.onset));
