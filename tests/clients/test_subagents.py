@@ -22,11 +22,14 @@ def codex_errand(number):
     return [ToolUse("spawn_agent", task, "collaboration"), ToolUse("wait_agent", {}, "collaboration")]
 
 
-@pytest.mark.parametrize(
+both_clients = pytest.mark.parametrize(
     ("client", "errand", "subagent_header"),
     [(CLAUDE_CODE, claude_code_errand, "x-claude-code-agent-id"), (CODEX, codex_errand, "x-codex-parent-thread-id")],
     ids=["claude-code", "codex"],
 )
+
+
+@both_clients
 def test_subagents_count_in_their_parents_session(client, errand, subagent_header, gateway, folder, run):
     plan = [Answer(tool_calls=[use]) for number in range(ERRANDS) for use in errand(number)]
 
@@ -45,4 +48,25 @@ def test_subagents_count_in_their_parents_session(client, errand, subagent_heade
     delegated = [(call["parent"], call["node"]) for call in result.calls if call["parent"]]
     assert len(delegated) == 2 * ERRANDS
     assert [parent for parent, _ in set(delegated)] == [root] * ERRANDS
+    assert_ledger_is_the_bill(gateway, result)
+
+
+@both_clients
+def test_a_looping_subagent_is_stopped_alone_and_its_parent_is_told(
+    client, errand, subagent_header, gateway, folder, run
+):
+    plan = [Answer(tool_calls=[use]) for use in errand(0)]
+
+    def script(call):
+        if subagent_header in call.headers:
+            return Answer(tool_calls=[client.reads(note(folder, 0))])
+        return plan.pop(0) if plan else Answer(f"I was told: {call.last_text}")
+
+    gateway.provider.script = script
+    result = run(client)
+
+    assert result.status == 0
+    assert "tokenbrake stopped this agent" in result.shown
+    assert result.actions.count("refuse") == 1
+    assert {call["action"] for call in result.calls if not call["parent"]} == {"allow"}
     assert_ledger_is_the_bill(gateway, result)
