@@ -1,6 +1,7 @@
 """Loop detection through real Envoy, with agents that react to what they are sent."""
 
 import json
+from http.client import IncompleteRead
 
 import openai
 import pytest
@@ -281,6 +282,18 @@ def test_strict_refuses_on_two_signs(strict):
 
 def test_strict_stops_a_cycle_on_its_first_round(strict):
     assert delegate(strict, new_id(), "ab", "ba") == [None, "agent_cycle"]
+
+
+def test_the_retry_of_a_silent_stream_that_timed_out_is_told_why(gateway):
+    gateway.use_policy({"loops": {"call_timeout": "300ms"}})
+    gateway.answer_with(tokens=20, stall_after=3)
+    body = question(stream=True)
+    with pytest.raises(IncompleteRead):
+        gateway.post(body)
+    gateway.answer_with()
+    retry = gateway.post(body)
+    assert (retry.status, reason(retry), retry.headers["x-should-retry"]) == (429, "call_timeout", "false")
+    assert gateway.post(body).status == 200
 
 
 def test_a_call_and_a_task_have_time_limits(gateway):

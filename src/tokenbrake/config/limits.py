@@ -125,7 +125,7 @@ class Holds(Section):
     """How long a call waits for room that calls in flight hold, before a passing refusal."""
     lease: Annotated[PositiveDuration, Field(le=100)] = 60
     """A hold that no sidecar renews for this long is charged as an estimate and released."""
-    server_tool_tokens: Count = 20_000
+    server_tool_tokens: Count = 40_000
     """Input held for provider-side tools, such as web search."""
     unseen_input_tokens: Count = 20_000
     """Input held for history that the provider keeps and we have not seen."""

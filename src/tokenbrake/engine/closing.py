@@ -76,7 +76,8 @@ class Closing(Struct):
         ticket, record, thread = self.ticket, self.ticket.record, self.thread
         is_answered = bool(thread and thread.answered)
         # After an error the stored trail stays as it was, which is why an SDK's retry is no loop.
-        memo = ticket.memo.pack() if ticket.memo and thread and (is_answered or record.ending == "refused") else b""
+        has_news = is_answered or record.ending == "refused" or (ticket.memo and ticket.memo.timed_out)
+        memo = ticket.memo.pack() if ticket.memo and thread and has_news else b""
         in_shadow = record.shadow_action is not Action.ALLOW
         settlement = Settlement(
             ticket.call,

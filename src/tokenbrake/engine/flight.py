@@ -121,6 +121,8 @@ class Flight:
 
     def _abort_now(self, refusal: Refusal) -> None:
         if not self._meter or self._meter.is_stream:
+            if self._meter and self._ticket.memo:
+                self._ticket.memo.timed_out = refusal.reason == "call_timeout"
             self._settle_as_cut(refusal)
             self._abort(refusals.respond(self._format, self._final(refusal), self._standing))
 
@@ -185,7 +187,7 @@ class Flight:
         closing.bill(self._rules.prices, usage, estimated, meter.model if meter else "")
         if meter and ending == "complete":
             closing.remember_reply(meter)
-        elif ticket.memo and not ticket.account.opens:
+        elif ticket.memo and (ticket.memo.timed_out or not ticket.account.opens):
             closing.expect_retry(every_link=False)
         closing.announce()
         return closing.settle()

@@ -88,3 +88,6 @@ def _judge_loops(proposal: Proposal, answer: Answer, ruling: Ruling, in_shadow: 
     ruling.loop, ruling.shadow = enforced, hardest(ruling.shadow, shadowed)
     if enforced.action is Action.REFUSE:
         ruling.refusal = Refusal(enforced.reason, enforced.message)
+    elif ruling.memo.timed_out and rules.call_timeout and not in_shadow:
+        ruling.refusal = refusals.call_timeout(rules.call_timeout)
+    ruling.memo.timed_out = False

@@ -113,6 +113,6 @@ def claim_port(port: int = 0) -> int:
 
 def listens(address: Path | tuple[str, int]) -> bool:
     """Whether a Unix socket or a port takes connections."""
-    unix = isinstance(address, Path)
-    with socket.socket(socket.AF_UNIX if unix else socket.AF_INET) as probe:
-        return probe.connect_ex(str(address) if unix else address) == 0
+    family, target = (socket.AF_UNIX, str(address)) if isinstance(address, Path) else (socket.AF_INET, address)
+    with socket.socket(family) as probe:
+        return probe.connect_ex(target) == 0

@@ -28,6 +28,8 @@ class Memo(Struct, array_like=True):
     unsigned_before: int = 0
     """Thinking before this entry was signed over a history that we had rewritten."""
     trimmed_until: int = 0
+    timed_out: bool = False
+    """We dropped the stream of `request` with no chunk to carry the reason, so its client will try again."""
 
     def pack(self) -> bytes:
         return msgspec.msgpack.encode(self)
@@ -43,6 +45,7 @@ def catch_up(packed: bytes, history: History, position: Position, resumed: int, 
         memo = Memo()
         loops.advance(memo.trail, history.turns(max(0, len(history) - _TURNS_FOLDED_AT_FIRST_SIGHT)), rules, now)
     elif not _is_resent(memo, position):
+        memo.timed_out = False
         step = history.step_before(len(history))
         loops.advance(memo.trail, history.turns(step[0] if step else 0), rules, now)
     if resumed > memo.resumed:

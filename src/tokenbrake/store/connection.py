@@ -59,7 +59,10 @@ class _QueuingRedis(Redis):
         pool, warm, now = self.connection_pool, self._warm, time.monotonic()
         while warm and warm[-1][1] < now:
             await pool.release(warm.pop()[0])
-        connection, due = warm.pop() if warm else (await pool.get_connection(), now + _WARM_SECONDS)
+        if warm:
+            connection, due = warm.pop()
+        else:
+            connection, due = await pool.get_connection(), now + _WARM_SECONDS  # type: ignore[no-untyped-call]
         try:
             await connection.send_command(*args)
             reply = await connection.read_response()
