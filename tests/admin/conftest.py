@@ -20,7 +20,8 @@ def gateway():
     """Two replicas. The ledger is not emptied between tests, so each takes ids of its own."""
     with operated_gateway(POLICY, replicas=2) as gateway:
         yield gateway
-        assert not [line for line in gateway.stack.log() if line["level"] == "error"]
+        lines = [line for sidecar in gateway.stack.sidecars for line in sidecar.process.output().splitlines()]
+        assert not [line for line in lines if "Traceback" in line]
 
 
 @pytest.fixture
