@@ -28,21 +28,23 @@ class Vocabulary(Section):
         "not done, not complete*, yet, still, no new, scheduled, submitted, please wait, check back, remaining, eta",
         "ready in, done false, ready false, complete false, completed false, finished false, done 0, completed 0",
         "awaiting, is being, is starting, starting up, 202 accepted, state started, status started, state busy",
-        "运行中, 进行中, 处理中, 执行中, 排队, 等待, 正在, 尚未, 还没, 还需, 未完成, 稍候, 剩余",
+        "运行中, 进行中, 处理中, 执行中, 排队, 等待, 正在, 尚未, 还没, 还需, 未完成, 稍候, 剩余, 仍在",
         "en curso, pendiente, en cours, en attente, läuft, ausstehend, in bearbeitung, 実行中, 待機, выполняется",
     )
     """Marks a result that says a job is not done yet."""
     failed: Words = _words(
         "*error, *exception, traceback, fail*, fatal, denied, declined, refused, rejected, forbidden, unauthorized",
         "invalid, not valid, not a valid, not found, no such, does not exist, cannot, could not, unable",
-        "unavailable, timed out, fault, panic",
-        "错误, 失败, 异常, 拒绝, 无效, 无法, 不存在, 超时, 权限不足, 无权",
+        "unavailable, timed out, fault, panic, err, insufficient, exceeded, not allowed, not permitted, bad request",
+        "错误, 失败, 异常, 拒绝, 无效, 无法, 不存在, 超时, 不足, 无权, 不正确, 不允许",
         "no se pudo, denegado, erreur, échec, refusé, fehler, verweigert, erro, エラー, 失敗, 오류, 실패, ошибка",
     )
     """Marks a result that says the call did not work."""
     empty: Words = _words(
-        "no result*, no match*, nothing found, 0 results, 0 matches, 0 hits",
+        "no result*, no match*, nothing found, nothing match*, nothing relevant, no relevant, no hits",
+        "0 results, 0 matches, 0 hits",
         "未找到, 没有找到, 找不到, 查不到, 查询不到, 无结果, 没有结果, 没有相关, 暂无",
+        "没有匹配, 无匹配, 没找到, 未查到",
         "sin resultados, aucun résultat, keine ergebnisse, keine treffer, 見つかりません, не найдено",
     )
     """Marks a result that says nothing was found."""

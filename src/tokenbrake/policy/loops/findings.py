@@ -29,8 +29,8 @@ NEWS = Finding()
 
 
 def share(allowance: int) -> float:
-    # The last turn of an allowance is the wrap-up. A hair more keeps rounding from adding a turn.
-    return 1.000001 / (allowance - 1)
+    # The last turn of an allowance is the wrap-up. Half a turn of slack lets a mix of signs reach it as soon.
+    return 1 / (allowance - 1.5)
 
 
 def weigh(task: Task, call: Call, result: Result, reply: Reply, rules: Loops) -> Finding:
@@ -61,6 +61,9 @@ def _record(task: Task, call: Call, result: Result, again: bool) -> None:
 
 def _weigh_first(task: Task, call: Call, result: Result, allow: Progress) -> Finding:
     """A call that is new in this task is news, unless it is one more way of getting nothing."""
+    if task.failures >= allow.attempts * 2 // 3 and result.exact in task.results:
+        # So many remedies have left the failure as it was that the receipt for one more is no news.
+        return Finding(task.pattern, task.tool)
     familiar = result.complaint in task.results
     if not familiar and not result.is_short:
         return NEWS
@@ -88,6 +91,7 @@ def _weigh_again(task: Task, call: Call, result: Result, reply: Reply, rules: Lo
     allow, tag = rules.progress, rules.tools.get(call.name)
     if tag == "deterministic":
         return _weigh_repeat(task, call, result, allow.repeats)
+    is_repeatable = tag == "repeatable" or (call.steps and result.is_receipt and not result.failed)
     is_alone = task.calls.endswith(call.key)
     is_patient = (call.pauses or (is_alone and reply.means_to_wait)) and result.outcome is not Outcome.FAILED
     if is_patient or result.outcome is Outcome.WAITING:
@@ -98,7 +102,7 @@ def _weigh_again(task: Task, call: Call, result: Result, reply: Reply, rules: Lo
         # A bare number that goes up by one, while the model explains itself, is the id of one more duplicate.
         if result.has_words or not reply.reasoned:
             return Finding("endless_wait", call.name, share(allow.waits if task.waiting else allow.sweeps))
-    elif tag == "repeatable" or is_patient or (not result.failed and (task.waiting or _has_moved(task, call, result))):
+    elif is_repeatable or is_patient or (not result.failed and (task.waiting or _has_moved(task, call, result))):
         return Finding("endless_wait", call.name, share(allow.waits))
     may_change = result.outcome is Outcome.BUSY or (result.outcome is Outcome.EMPTY and _had_more(task, call, result))
     is_recheck = may_change and is_alone
@@ -108,6 +112,8 @@ def _weigh_again(task: Task, call: Call, result: Result, reply: Reply, rules: Lo
 
 def _weigh_repeat(task: Task, call: Call, result: Result, allowance: int) -> Finding:
     pattern, whole = "same_error" if result.failed else "repeat", share(allowance)
+    if result.outcome is Outcome.FAILED:
+        task.failures = task.contents.count(joined(call.key, result.content))
     if call.key in latest(task.calls, task.stale_calls):
         # One pass over everything again, as to check it, is not yet a cycle.
         is_third = task.calls.count(call.key) > 1 or call.key in latest(task.calls, task.stale_calls - 1)
@@ -142,7 +148,8 @@ def _has_moved(task: Task, call: Call, result: Result) -> bool:
     gist, content = joined(call.key, result.gist), joined(call.key, result.content)
     # A single other number, later on, may be noise that was not recognised.
     has_varied = task.gists.count(gist) > task.contents.count(content) + 1
-    return result.is_short and (has_varied or 0 <= task.gists.find(gist) < task.contents.find(content))
+    may_move = result.is_short and result.outcome is not Outcome.EMPTY
+    return may_move and (has_varied or 0 <= task.gists.find(gist) < task.contents.find(content))
 
 
 def _had_more(task: Task, call: Call, result: Result) -> bool:

@@ -83,7 +83,8 @@ def _fold(trail: Trail, reply: Reply, step: Step, text: str, rules: Loops, now: 
     task.turns += 1
     if reply.calls and not (reply.written and talk.sounds_personal(text)):
         task.latest = reply.calls
-        results = [Result(result, rules.vocabulary) for result in results_of(step, reply.calls, reply.written)]
+        pairs = zip(reply.calls, results_of(step, reply.calls, reply.written), strict=True)
+        results = [Result(result, rules.vocabulary, call) for call, result in pairs]
         progress.observe_calls(task, reply, results, rules)
         return
     task.latest, task.unchanged = (), 0

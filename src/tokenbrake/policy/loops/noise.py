@@ -12,21 +12,25 @@ _ID_LABEL = (
 _NUMBER_LABEL = (
     r"(?:attempts?|retry|retries|try|tries|polls?|elapsed|waited|latency|duration|took|time(?:stamp)?|_ms)"
     r"(?:[ _-]?(?:count|number|no|ms|s|secs?|seconds|time|after))?|时间戳|耗时|用时|(?:重试|尝试)(?:次数)?"
-    r"|(?:call|request|check)(?: ?#|[ _-]?(?:count|number|no))|rate.?limit.?(?:remaining|reset)|(?:调用|请求)次数"
+    r"|(?:call|request|check)(?: ?#|[ _-]?(?:count|number|no))|seq|counter"
+    r"|rate.?limit.?(?:remaining|reset)|(?:调用|请求)次数"
 )
 _LABELLED = re.compile(
+    # The first two letters of every form below: ruling places out by them is much quicker than trying each form.
+    r"(?=[acdeilnprstw_(][acdehilmoprstuy]|[请追流时耗用重尝调第])(?:"
     rf"(?:{_ID_LABEL})[\s\\\"':=#：]{{0,6}}[\w+/=-]{{1,64}}"
     rf"|(?:{_NUMBER_LABEL})[\s\\\"':=#：]{{0,6}}\d[\d.:]{{0,24}}+(?: ?(?:/|of) ?\d{{1,6}})?(?! ?%)"
+    r"|\((?:call|check|req|request|trace) [0-9a-f-]{1,36}(?=[,)])|req_[a-z0-9]{8,64}"
     r"|第 ?\d{1,6} ?次"
     # Codex gives one to the output of every command.
-    r"|chunk[ _]id[\s\\\"':]{1,6}[0-9a-f]{6}\b",
+    r"|chunk[ _]id[\s\\\"':]{1,6}[0-9a-f]{6}\b)",
     re.ASCII,
 )
 # One leading digit, with the forms told apart after it, lets the regex engine skip over plain text.
 _CLOCK = re.compile(
     r"\d(?<![\d.]\d)(?:"
     r"\d{3}[-/.年]\d\d?[-/.月]\d\d?日?[t _]{0,2}\d\d?[:时点]\d\d?分?(?::?\d\d?秒?)?(?:[.,]\d{1,9})?"
-    r"|\d?[:时点]\d\d?[:分]\d\d?(?:[.,]\d{1,9})?|\d?:\d\d(?!\d)"
+    r"|\d?[:：时点]\d\d?[:：分]\d\d?(?:[.,]\d{1,9})?|\d?:\d\d(?!\d)"
     r"|\d{7}t\d{6}"
     r"|(?<=1)[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\d)"
     r"|\d?[hm] ?\d\d?[ms](?: ?\d\d?s)?\b"
@@ -36,9 +40,11 @@ _CLOCK = re.compile(
     r")",
     re.ASCII,
 )
-_LONG_WORD = re.compile(r"[a-z0-9_-]{6,}")
+_LONG_WORD = re.compile(r"(?<![a-z0-9_-])(?=[a-z_-]*+[0-9])[a-z0-9_-]{6,}")
+_DIGIT = re.compile(r"[0-9]")
 _RANDOM = re.compile(r"\d[a-z]+\d|[a-z]\d+[a-z]|^(?=.*\d)(?:[0-9a-f-]{16,}|(?=.*[a-f])[0-9a-f]{8,})$")
 _NAMES_A_THING = re.compile(r"(?:id|key|cursor|token|sha|commit|name)[\\\"']{0,2}[:=] ?[\\\"']{0,2}$")
+_OWN_ID = re.compile(r"id[\\\"']{0,2}[:=] ?[\\\"']{0,2}([a-z0-9_-]{6,})")
 _MOST_STRAY_IDS = 3
 _UUID_MIDDLE = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-")
 _SEPARATORS = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
@@ -47,11 +53,11 @@ _ASCII_WORD = re.compile(r"[a-z0-9]+")
 
 def quiet(text: str) -> str:
     """The text without its clocks and labelled noise."""
-    return _CLOCK.sub("", _LABELLED.sub("", text))
+    return _CLOCK.sub("", _LABELLED.sub("", text)) if _DIGIT.search(text) else text
 
 
 def without_stray_ids(text: str) -> str:
-    """Drops a few random-looking words. Many of them, or one given as a thing's id, are the content itself."""
+    """Drops a few random-looking words. Many of them, or one given as a thing's name, are the content itself."""
     strays = set()
     for word in _LONG_WORD.finditer(text):
         if _is_random(word[0]) and not _NAMES_A_THING.search(text, max(0, word.start() - 16), word.start()):
@@ -63,8 +69,14 @@ def without_stray_ids(text: str) -> str:
     return text
 
 
+def without_own_id(text: str) -> str:
+    """Drops the id that a result gives itself. Where there are several, they are a list of things."""
+    found = _OWN_ID.findall(text)
+    return text.replace(found[0], "") if len(found) == 1 and _is_random(found[0]) else text
+
+
 def _is_random(word: str) -> bool:
-    return not word.isalpha() and _RANDOM.search(word) is not None
+    return _RANDOM.search(word) is not None
 
 
 def words(text: str) -> bytes:

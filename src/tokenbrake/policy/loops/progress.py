@@ -6,7 +6,7 @@ from tokenbrake.config.loops import Loops
 from tokenbrake.model import Decision
 from tokenbrake.policy.loops import notices
 from tokenbrake.policy.loops.findings import NEWS, Finding, share, weigh
-from tokenbrake.policy.loops.results import Result
+from tokenbrake.policy.loops.results import Outcome, Result
 from tokenbrake.policy.loops.steps import Reply
 from tokenbrake.policy.loops.trail import NUDGE_AT, Task, Trail
 
@@ -42,7 +42,7 @@ def observe_talk(task: Task, reply: Reply, hears_new: bool, says_new: bool, answ
         finding = Finding(task.pattern, task.tool)
     elif not hears_new and not says_new:
         finding = Finding("dialogue", adds=share(allow.repeats if reply.reasoned else allow.rechecks), closes=True)
-    elif not hears_new and answer.failed:
+    elif not hears_new and (answer.failed or answer.outcome is Outcome.EMPTY):
         finding = Finding("dialogue", adds=share(allow.attempts))
     else:
         finding, task.stale_calls = NEWS, 0
@@ -58,7 +58,7 @@ def _apply(task: Task, finding: Finding) -> None:
     task.last_concern = task.concern
     if not finding.pattern:
         task.stall = min(task.stall, 1) * _KEPT_AFTER_NEWS
-        task.deferred = task.run = task.strikes = 0
+        task.deferred = task.run = task.strikes = task.failures = 0
         return
     if not task.run and task.stall < NUDGE_AT / 4:
         task.onset = task.turns

@@ -31,6 +31,10 @@ _GOODBYE = re.compile(
 )
 _REQUEST = re.compile(r"[?？请]|\b(?:please|now|next|also)\b(?<!for now)")
 _WAITING = re.compile(r"wait(?:ing)? (?:for|until|on|a|another|longer)\b|\bpoll|等待|稍等")
+_SERIAL = re.compile(
+    r"[(\[（](?:(?:message|msg|turn|round|消息)[ #]{0,2}\d+|(?:\w{1,9}:? )?(?=[\d-]{0,35}[a-f])[0-9a-f-]{8,36})[)\]）]"
+    r"|(?:\bref|参考号|消息编号)[ :#：]{1,3}[0-9a-f-]{6,36}"
+)
 _COURTESY = re.compile(r"thank|welcome|pleasure|you too|likewise|谢|不客气")
 
 
@@ -107,7 +111,7 @@ def parting(text: str) -> int:
 def saying(text: str, salt: bytes = b"") -> Mark:
     """The same for short messages that differ only in noise."""
     text = text.strip()
-    return mark(quiet(text.lower()) if len(text) <= _LONGEST_CLEANED else text, salt)
+    return mark(_SERIAL.sub("", quiet(text.lower())) if len(text) <= _LONGEST_CLEANED else text, salt)
 
 
 def phrasing(text: str) -> Mark:

@@ -47,6 +47,8 @@ class Task(Struct, array_like=True):
     """The turn at which the stall began."""
     pattern: str = ""
     tool: str = ""
+    failures: int = 0
+    """How often the call that failed last, with no news since, had failed in just that way before."""
 
     @property
     def concern(self) -> float:
