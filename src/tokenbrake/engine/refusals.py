@@ -93,8 +93,11 @@ def _budget_name(budget: Budget, ref: BudgetRef) -> str:
 
 
 def _way_out(ref: BudgetRef) -> str:
-    ways = {"session": "Start a new session, or ask", "opening": "Send a different request, or ask"}
-    ask = f"{ways.get(ref.scope, 'Ask')} an operator for more budget."
+    ways = {
+        "session": "Start a new session, or ask an operator for more budget.",
+        "opening": "Send a different request, or name a session in x-session-id.",
+    }
+    ask = ways.get(ref.scope, "Ask an operator for more budget.")
     return f"It resets at {datetime.fromtimestamp(ref.ends / 1000, UTC):%Y-%m-%d %H:%M} UTC. {ask}" if ref.ends else ask
 
 
