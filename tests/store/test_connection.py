@@ -38,9 +38,12 @@ async def test_tls_with_a_client_certificate_and_only_to_a_trusted_server(tmp_pa
     with kind(tmp_path, tls=True) as store:
         assert await keeps_books(open_ledger(store.url))
 
-        distrustful = open_ledger(store.url.replace(str(store.tls.ca), str(Certificates(tmp_path / "other").ca)))
+        other_authority = store.url.replace(str(store.tls.ca), str(Certificates(tmp_path / "other").ca))
+        distrustful = open_ledger(other_authority)
         with pytest.raises(StoreUnavailableError, match="certificate verify failed"):
             await Books(distrustful).admit(request(USER))
+
+        assert await keeps_books(open_ledger(f"{other_authority}&ssl_cert_reqs=none&ssl_check_hostname=false"))
 
 
 @pytest.mark.parametrize(
