@@ -34,6 +34,7 @@ class Running:
     url: str
     processes: list
     headers: dict = field(default_factory=dict)
+    redis_url: str = ""
 
     def cpu_seconds(self):
         """By process name, descendants included."""
@@ -97,9 +98,9 @@ def envoy(upstream, with_processor=False):
 
 
 @contextmanager
-def tokenbrake(upstream):
-    with running_stack(upstream, POLICY) as stack:
-        yield Running(stack.url, stack.processes)
+def tokenbrake(upstream, policy=POLICY):
+    with running_stack(upstream, policy) as stack:
+        yield Running(stack.url, stack.processes, redis_url=stack.redis_url)
 
 
 @contextmanager

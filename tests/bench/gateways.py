@@ -5,7 +5,9 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import aiohttp
@@ -16,48 +18,66 @@ from tests.bench.contenders import CONTENDERS, Running
 from tests.bench.workloads import WORKLOADS, Client, connect, converse, in_parallel, user_message
 
 PLOT = Path("docs/images/cpu.svg")
+ROUNDS = 3
+"""The gateways take turns, so that a slow minute of the machine falls on all of them."""
 
 
 @dataclass
 class Result:
-    cpu_ms: dict
-    p50_ms: float
-    p99_ms: float
-    first_token_ms: float | None
-    calls_per_second: float
-    megabytes: float
+    running: Running
+    client: Client
+    cpu_seconds: Counter = field(default_factory=Counter)
+    seconds: float = 0
+    megabytes: float = 0
+
+    async def add_round(self, job):
+        before, started = self.running.cpu_seconds(), time.perf_counter()
+        await job(self.client)
+        self.seconds += time.perf_counter() - started
+        self.cpu_seconds.update({name: after - before[name] for name, after in self.running.cpu_seconds().items()})
+        self.megabytes = self.running.megabytes()
+
+    @property
+    def cpu_ms(self):
+        return {name: seconds * 1000 / len(self.client.seconds) for name, seconds in self.cpu_seconds.items()}
 
     @property
     def cpu(self):
         return sum(self.cpu_ms.values())
 
+    @property
+    def waits_ms(self):
+        """The median and the 99th percentile of a call, and for streams the median to the first token."""
+        percentiles, first = statistics.quantiles(self.client.seconds, n=100), self.client.first_token_seconds
+        return [
+            1000 * each for each in (percentiles[49], percentiles[98], *([statistics.median(first)] if first else []))
+        ]
 
-async def measure(running, workload):
+
+async def measure(gateways, workload):
+    results = {}
     async with connect() as http:
-        warm = Client(http, running.url, running.headers)
-        await in_parallel(8, 25, lambda: warm.ask([user_message(2000)]))
-        await in_parallel(2, 1, warm.stream if workload == "stream" else lambda: converse(warm, turns=10))
-        client = Client(http, running.url, running.headers)
-        before, started = running.cpu_seconds(), time.perf_counter()
-        await WORKLOADS[workload](client)
-        seconds, after = time.perf_counter() - started, running.cpu_seconds()
-    calls, percentiles = len(client.seconds), statistics.quantiles(client.seconds, n=100)
-    return Result(
-        {name: (after[name] - before[name]) * 1000 / calls for name in after},
-        percentiles[49] * 1000,
-        percentiles[98] * 1000,
-        statistics.median(client.first_token_seconds) * 1000 if client.first_token_seconds else None,
-        calls / seconds,
-        running.megabytes(),
-    )
+        for name, running in gateways.items():
+            warm = Client(http, running.url, running.headers)
+            try:
+                await in_parallel(8, 25, lambda warm=warm: warm.ask([user_message(2000)]))
+                await (warm.stream() if workload == "stream" else converse(warm, turns=20))
+            except aiohttp.ClientResponseError as error:
+                print(f"| {workload} | {name} | fails with status {error.status} | | | | | |")
+            else:
+                results[name] = Result(running, Client(http, running.url, running.headers))
+        for _ in range(ROUNDS):
+            for result in results.values():
+                await result.add_round(WORKLOADS[workload])
+    return results
 
 
 def row(workload, name, result, direct):
     parts = ", ".join(f"{part.removeprefix('the ')} {cpu:.2f}" for part, cpu in result.cpu_ms.items())
-    first = "" if result.first_token_ms is None else f"{result.first_token_ms - direct.first_token_ms:.0f}"
-    cells = [workload, name, f"{result.cpu:.2f}" + f" ({parts})" * (len(result.cpu_ms) > 1)]
-    cells += [f"{result.p50_ms - direct.p50_ms:.0f}", f"{result.p99_ms - direct.p99_ms:.0f}", first]
-    return "| " + " | ".join([*cells, f"{result.calls_per_second:.0f}", f"{result.megabytes:.0f}"]) + " |"
+    added = [f"{own - plain:.0f}" for own, plain in zip(result.waits_ms, direct.waits_ms, strict=True)]
+    cells = [workload, name, f"{result.cpu:.2f}" + f" ({parts})" * (len(result.cpu_ms) > 1), *[*added, ""][:3]]
+    cells += [f"{len(result.client.seconds) / result.seconds:.0f}", f"{result.megabytes:.0f}"]
+    return f"| {' | '.join(cells)} |"
 
 
 def plot(results):
@@ -83,16 +103,14 @@ def run(workloads, names):
     results = {}
     print("| Workload | Gateway | CPU, ms a call | Added p50, ms | Added p99, ms | Added first token, ms ", end="")
     print("| Calls a second | Memory, MB |\n" + "|---" * 8 + "|", flush=True)
-    with contenders.provider() as upstream:
+    with contenders.provider() as upstream, ExitStack() as stack:
+        gateways = {name: stack.enter_context(CONTENDERS[name](upstream)) for name in names}
         for workload in workloads:
-            direct = uvloop.run(measure(Running(upstream, []), workload))
-            for name in names:
-                with CONTENDERS[name](upstream) as running:
-                    try:
-                        results[workload, name] = result = uvloop.run(measure(running, workload))
-                        print(row(workload, name, result, direct), flush=True)
-                    except* aiohttp.ClientResponseError as errors:
-                        print(f"| {workload} | {name} | fails with status {errors.exceptions[0].status} | | | | | |")
+            measured = uvloop.run(measure({"direct": Running(upstream, []), **gateways}, workload))
+            direct = measured.pop("direct")
+            for name, result in measured.items():
+                results[workload, name] = result
+                print(row(workload, name, result, direct), flush=True)
     for (workload, name), result in results.items():
         if name in ("LiteLLM", "Portkey") and (ours := results.get((workload, "tokenbrake"))):
             print(f"{workload}: {name} takes {result.cpu / ours.cpu:.1f} times tokenbrake's CPU")

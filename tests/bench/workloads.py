@@ -64,9 +64,9 @@ class Client:
         assert response.headers.get("x-tokenbrake-action", "allow") == "allow", dict(response.headers)
         return reply["choices"][0]["message"]
 
-    async def stream(self, headers=None):
+    async def stream(self, headers=None, **fields):
         started, received = time.perf_counter(), b""
-        async with self.open([user_message(2000)], headers, stream=True) as response:
+        async with self.open([user_message(2000)], headers, stream=True, **fields) as response:
             async for chunk in response.content.iter_any():
                 if not received:
                     self.first_token_seconds.append(time.perf_counter() - started)
@@ -101,11 +101,13 @@ async def in_parallel(width, times, job):
 def connect():
     headers = {"content-type": "application/json", "authorization": "Bearer bench"}
     timeout = aiohttp.ClientTimeout(total=600)
-    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=headers, timeout=timeout)
+    # Idle connections go before the peers close them, which they do after 5 s.
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)
+    return aiohttp.ClientSession(connector=connector, headers=headers, timeout=timeout)
 
 
 WORKLOADS = {
-    "small": lambda client: in_parallel(32, 100, lambda: client.ask([user_message(2000)])),
-    "agent": lambda client: in_parallel(8, 2, lambda: converse(client)),
-    "stream": lambda client: in_parallel(50, 3, client.stream),
+    "small": lambda client: in_parallel(32, 30, lambda: client.ask([user_message(2000)])),
+    "agent": lambda client: in_parallel(8, 1, lambda: converse(client)),
+    "stream": lambda client: in_parallel(50, 1, client.stream),
 }

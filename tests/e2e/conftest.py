@@ -17,4 +17,4 @@ def gateway(shared_gateway):
     yield shared_gateway
     log = shared_gateway.stack.sidecar.output()[logged:]
     print(log[-4000:])
-    assert "Traceback" not in log
+    assert not [line for line in log.splitlines() if "Traceback" in line], log

@@ -1,12 +1,14 @@
 """Sessions found with no help from the client, and what clients send by themselves."""
 
 import json
+from itertools import islice
 
+import openai
 import pytest
 
 from tests.support.agents import AGENTS, AnthropicAgent, ChainedAgent, ChatAgent, keep_working
 from tests.support.gateway import new_id, question, total
-from tokenbrake.local.provider import prose
+from tokenbrake.local.provider import Answer, ToolUse, prose
 
 
 def session_of(reply):
@@ -96,3 +98,54 @@ def test_later_estimates_rest_on_the_providers_report(gateway):
     gateway.answer_with(input_tokens=1000)
     agent = ChatAgent(gateway, task=prose(170))
     assert [agent.turn().status for _ in range(2)] == [200, 429]
+
+
+def test_a_conversation_goes_on_from_an_interrupted_reply(gateway):
+    gateway.answer_with(tokens=200, gap=0.01)
+    messages, sessions = question()["messages"], set()
+    with openai.OpenAI(base_url=f"{gateway.url}/v1", api_key="key") as client:
+        for turn in range(1, 4):
+            with client.chat.completions.create(model="gpt-4o", messages=messages, stream=True) as stream:
+                sessions.add(session_of(stream.response))
+                partial = "".join(chunk.choices[0].delta.content for chunk in islice(stream, 5))
+            assert len(sessions) == 1
+            gateway.ledger(*sessions, turn)
+            messages += [{"role": "assistant", "content": partial}, {"role": "user", "content": prose(10)}]
+
+
+def test_a_prefilled_reply_is_no_turn_of_its_own(gateway):
+    gateway.answer_with(tokens=10)
+    history, replies = question()["messages"], []
+    for _ in range(12):
+        replies.append(gateway.post({"model": "gpt-4o", "messages": [*history, {"role": "assistant", "content": "{"}]}))
+        said = json.loads(replies[-1].body)["choices"][0]["message"]["content"]
+        history += [{"role": "assistant", "content": "{" + said}, {"role": "user", "content": prose(10)}]
+    assert len({(session_of(reply), reply.headers["x-tokenbrake-action"]) for reply in replies}) == 1
+
+
+def test_a_tool_loop_keeps_its_session_when_its_token_rotates(gateway):
+    gateway.provider.script = keep_working
+    agent, sessions = ChatAgent(gateway), set()
+    for _ in range(3):
+        agent.headers = {"authorization": f"Bearer {new_id()}"}
+        sessions.add(session_of(agent.turn()))
+    assert len(sessions) == 1
+
+
+def test_branches_from_one_prefix_are_no_loop(gateway):
+    gateway.provider.script = keep_working
+    trunk = ChatAgent(gateway, new_id())
+    trunk.turn()
+    same_call = Answer(text="I will look at the README before anything else.", tool_calls=[ToolUse("read", {"p": 1})])
+    gateway.provider.script = lambda call: same_call if call.turns == 1 else keep_working(call)
+    actions = set()
+    for _ in range(8):
+        branch = ChatAgent(gateway, trunk.session)
+        branch.history = list(trunk.history)
+        actions |= {branch.turn("The same README.").headers["x-tokenbrake-action"] for _ in range(2)}
+    assert actions == {"allow"}
+
+
+def test_samples_with_different_seeds_are_no_resends(gateway):
+    session, body = new_id(), question()
+    assert {gateway.post({**body, "seed": seed}, session).status for seed in range(25)} == {200}

@@ -62,7 +62,7 @@ def _release(services: Services, tenant: str, admission: Admission, pending: asy
 
 def _without_store(services: Services, proposal: Proposal) -> Admitted:
     tenant, admission, shadow = proposal.caller.tenant, proposal.admission, proposal.arrival.rules.shadow
-    refusal = None if shadow else services.outage.refused.get((tenant, admission.account.session))
+    refusal = None if shadow else services.outage.refused.get(proposal.outage_key)
     if not refusal and services.ledger.backlog < _MAX_BACKLOG:
         allowance = None if shadow else to_money(proposal.policy.outage.allowance_usd)
         if granted := services.outage.admit(tenant, admission, allowance):

@@ -70,7 +70,7 @@ class Call:
             services.outage.release(proposal.admission.call)
             raise
         closing.report.added_seconds = time.monotonic() - started
-        self._remember_for_outage(closing, admitted, ruling.refusal)
+        self._remember_for_outage(proposal, admitted, ruling.refusal)
         return command or await self._refuse(admitted, ruling, closing)
 
     def _forward(self, proposal: Proposal, admitted: Admitted, ruling: Ruling, closing: Closing) -> Proceed:
@@ -99,11 +99,10 @@ class Call:
             await closing.catch_up(closing.settle())
         return refusals.respond(self._arrival.route.format, refusal, standing_headers(closing, admitted.answer))
 
-    def _remember_for_outage(self, closing: Closing, admitted: Admitted, refusal: Refusal | None) -> None:
+    def _remember_for_outage(self, proposal: Proposal, admitted: Admitted, refusal: Refusal | None) -> None:
         if admitted.outage_hold is not None:
             return
-        session = closing.ticket.tenant, admitted.answer.session
         if refusal and refusal.reason in _LASTING_REASONS:
-            self._services.outage.refused[session] = refusal
+            self._services.outage.refused[proposal.outage_key] = refusal
         else:
-            self._services.outage.refused.pop(session, None)
+            self._services.outage.refused.pop(proposal.outage_key, None)

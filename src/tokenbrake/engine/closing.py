@@ -61,16 +61,19 @@ class Closing(Struct):
         ticket.memo.reply = signature([reply])
         if meter.signed:
             _note_signed_prefix(ticket, ticket.memo)
-        self.thread = ThreadUpdate(ticket.thread, ticket.position.links_after(reply, meter.response_id), answered=True)
+        links = ticket.position.links_after(reply, ticket.memo.reply, meter.response_id)
+        self.thread = ThreadUpdate(ticket.thread, links, answered=True)
         # What a provider-side tool read for this call is not in the next request.
         swollen = ticket.has_server_tools and record.input > 1.3 * ticket.input
-        if record.input and not (record.estimated or swollen):
+        # An estimate far too high is a guess at some media, and says nothing about text that may replace it.
+        if 2 * record.input > ticket.own_input and not (record.estimated or swollen):
             self.thread.anchor = ticket.own_input, record.input
         self.thread.context = (record.input or ticket.input) + record.output
 
     def expect_retry(self, every_link: bool) -> None:
         links = self.ticket.position.lookup
-        self.thread = ThreadUpdate(self.ticket.thread, links if every_link else links[:1])
+        self.thread = self.thread or ThreadUpdate(self.ticket.thread, [])
+        self.thread.links += links if every_link else links[:1]
 
     def settle(self, job: str | None = None, parked: bytes = b"") -> asyncio.Future[Receipt | None]:
         ticket, record, thread = self.ticket, self.ticket.record, self.thread

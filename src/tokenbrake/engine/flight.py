@@ -185,9 +185,10 @@ class Flight:
         is_free = ending == "provider_error" and not generated
         usage, estimated = (_NOTHING, False) if is_free else usage_of(ticket, meter, self._output)
         closing.bill(self._rules.prices, usage, estimated, meter.model if meter else "")
-        if meter and ending == "complete":
+        # A client may go on from the part of a reply that it got.
+        if meter and (ending == "complete" or (generated and ending != "provider_error")):
             closing.remember_reply(meter)
-        elif ticket.memo and (ticket.memo.timed_out or not ticket.account.opens):
+        if ticket.memo and ending != "complete" and (ticket.memo.timed_out or not ticket.account.opens):
             closing.expect_retry(every_link=False)
         closing.announce()
         return closing.settle()

@@ -73,6 +73,11 @@ class Proposal:
         if self.caller.parent and self.caller.parent != self.caller.node:
             self.admission.parent, self.admission.node = self.caller.parent, self.caller.node
 
+    @property
+    def outage_key(self) -> tuple[str, str]:
+        """Only the store knows an inferred session, so its refused request stands for it."""
+        return self.caller.tenant, self.caller.session or self.position.request
+
     def option_at(self, step: int) -> Option:
         return next(option for option in self.options if option.offer.step == step)
 

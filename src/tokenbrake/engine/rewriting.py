@@ -1,14 +1,11 @@
 """Edits a request to match what was decided about it."""
 
-from xxhash import xxh3_64_digest
-
 from tokenbrake.engine.commands import UNCHANGED, Proceed
 from tokenbrake.engine.offers import Option, estimate_input
 from tokenbrake.engine.proposal import Proposal
 from tokenbrake.engine.ticket import Ticket
 from tokenbrake.formats.openai_chat import reports_usage_unasked
 from tokenbrake.model import Action, Decision
-from tokenbrake.policy.history import History
 from tokenbrake.policy.memo import Memo, Notice
 from tokenbrake.policy.trimming import dropped_range, summarise
 from tokenbrake.store.messages import Verdict
@@ -70,7 +67,7 @@ def _edit_history(proposal: Proposal, option: Option, loop: Decision, ticket: Ti
         _restore_signed_prefix(proposal, memo)
     if loop.message:
         if request.add_notice(loop.message, len(history)):
-            ticket.notice = Notice(len(history), _prefix_hash(history, len(history)), loop.message)
+            ticket.notice = Notice(len(history), history.hash_of(len(history)), loop.message)
         elif not tools_off:
             return Decision()
     return loop
@@ -98,11 +95,7 @@ def _restore_signed_prefix(proposal: Proposal, memo: Memo) -> None:
     memo.notices = [
         notice
         for notice in memo.notices
-        if notice.after < len(history) and notice.history == _prefix_hash(history, notice.after)
+        if notice.after < len(history) and notice.history == history.hash_of(notice.after)
     ]
     for notice in memo.notices:
         request.add_notice(notice.text, notice.after)
-
-
-def _prefix_hash(history: History, entries: int) -> bytes:
-    return xxh3_64_digest(history.fingerprints(0, entries))

@@ -144,6 +144,11 @@ class GeminiRequest(Request):
     def hides_input(self) -> bool:
         return bool(self._document.find("cachedContent"))
 
+    @property
+    def variant(self) -> str:
+        paths = (("cachedContent",), ("generationConfig", "seed"), ("generationConfig", "temperature"))
+        return str([self.field(path) for path in paths])
+
     def can_switch_model(self) -> bool:
         """Cached content belongs to one model."""
         return super().can_switch_model() and not self.hides_input

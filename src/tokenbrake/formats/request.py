@@ -127,6 +127,11 @@ class Request(ABC):
         """Part of the input is kept by the provider: a chain, a conversation, cached content, a stored prompt."""
         return False
 
+    @property
+    def variant(self) -> str:
+        """Tells apart requests that have the same history and still ask for different things."""
+        return f"{self.field(('seed',))} {self.field(('temperature',))}"
+
     def read(self, item: Raw) -> Turn:
         draft = Draft("user")
         try:

@@ -71,12 +71,17 @@ class History:
         self.preamble_fingerprint = b"".join(fingerprints[:first])
         self._fingerprints = b"".join(fingerprints[first:])
         self._by_assistant = bytes(by_assistant[first:])
+        self.before_prefill = len(self._by_assistant.rstrip(b"\1"))
+        """The entries, less a reply at the end that the model is to continue."""
 
     def __len__(self) -> int:
         return len(self._by_assistant)
 
     def fingerprints(self, start: int, stop: int) -> bytes:
         return self._fingerprints[8 * max(start, 0) : 8 * stop]
+
+    def hash_of(self, entries: int) -> bytes:
+        return xxh3_64_digest(self.fingerprints(0, entries))
 
     def turns(self, start: int, stop: int | None = None) -> list[Turn]:
         return [self._read(self._first_item + at) for at in range(start, len(self) if stop is None else stop)]

@@ -2,6 +2,7 @@
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tokenbrake.config.loops import Loops
 from tokenbrake.policy import loops
@@ -30,6 +31,9 @@ class Memo(Struct, array_like=True):
     trimmed_until: int = 0
     timed_out: bool = False
     """We dropped the stream of `request` with no chunk to carry the reason, so its client will try again."""
+    entries: int = 0
+    history: bytes = b""
+    """The hash of the `entries` that the trail has seen."""
 
     def pack(self) -> bytes:
         return msgspec.msgpack.encode(self)
@@ -40,18 +44,24 @@ _decode = msgspec.msgpack.Decoder(Memo).decode
 
 def catch_up(packed: bytes, history: History, position: Position, resumed: int, rules: Loops, now: float) -> Memo:
     """The stored memo, with what is new in this request folded into its trail."""
-    memo = _unpack(packed)
-    if memo is None:
-        memo = Memo()
-        loops.advance(memo.trail, history.turns(max(0, len(history) - _TURNS_FOLDED_AT_FIRST_SIGHT)), rules, now)
+    memo, end = _unpack(packed), history.before_prefill
+    if memo is None or _is_another_branch(memo, history, position):
+        memo = replace(memo, trail=loops.Trail(), resumed=0, timed_out=False) if memo else Memo()
+        loops.advance(memo.trail, history.turns(max(0, end - _TURNS_FOLDED_AT_FIRST_SIGHT), end), rules, now)
     elif not _is_resent(memo, position):
         memo.timed_out = False
-        step = history.step_before(len(history))
-        loops.advance(memo.trail, history.turns(step[0] if step else 0), rules, now)
+        step = history.step_before(end)
+        loops.advance(memo.trail, history.turns(step[0] if step else 0, end), rules, now)
     if resumed > memo.resumed:
         loops.lift(memo.trail)
     memo.request, memo.reply, memo.resumed = position.request, b"", resumed
+    memo.entries, memo.history = end, position.history
     return memo
+
+
+def _is_another_branch(memo: Memo, history: History, position: Position) -> bool:
+    """Samples and forks go on from one prefix, and what one of them repeats of another is no loop."""
+    return position.reply not in (b"", memo.reply) and history.hash_of(memo.entries) != memo.history
 
 
 def _is_resent(memo: Memo, position: Position) -> bool:

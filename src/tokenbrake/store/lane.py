@@ -128,9 +128,14 @@ class Lane:
             reply = await _ADMIT.run(self._client, self._tenant, deadline, *(admission for admission, _ in batch))
             self._clock.hear(reply[0])
         for (_, waiting), packed, memo in zip(batch, reply[1::2], reply[2::2], strict=True):
-            answer = _read_answer(packed)
-            answer.memo = memo
-            if not waiting.done():
+            if waiting.done():
+                continue
+            try:
+                answer = _read_answer(packed)
+            except msgspec.DecodeError as error:
+                waiting.set_exception(ScriptError(f"a record holds a value of the wrong kind: {error}"))
+            else:
+                answer.memo = memo
                 waiting.set_result(answer)
 
     async def _await_recovery(self) -> None:
@@ -172,7 +177,7 @@ class Lane:
                 await asyncio.sleep(_RETRY_SECONDS)
                 continue
             for packed in receipts:
-                self._settlements.popleft().receipt.set_result(_read_receipt(packed) if packed else None)
+                self._settlements.popleft().receipt.set_result(_receipt(packed))
             await _gather(len(batch), len(self._settlements), size)
         self._settling = None
 
@@ -197,6 +202,14 @@ class Lane:
         log.warning("store lost writes; sending recent settlements again", tenant=self._tenant, count=len(again))
         self._kept.clear()
         self._settlements.extendleft(_Queued(args, asyncio.Future()) for args in reversed(again))
+
+
+def _receipt(packed: bytes) -> Receipt | None:
+    """The charge stands even if a damaged record makes its receipt unreadable."""
+    try:
+        return _read_receipt(packed)
+    except msgspec.DecodeError:
+        return None
 
 
 async def _gather(sent: int, waiting: int, size: int) -> None:

@@ -46,8 +46,11 @@ local function admit(op)
   local verdict, priced = decide(op, session, thread, false)
   answer.verdict = verdict
   if verdict.outcome == 'held' and not (answer.stopped and op.obeys_stop) then
+    -- Shadow mode holds what enforcing would, or later calls would seem to be short of room.
+    local as_enforced = not op.obeys_stop and answer.shadow and answer.shadow.outcome == 'held'
+    local cap = as_enforced and answer.shadow.cap or verdict.cap
     -- A hold that is already there was taken by this same admission, whose reply was lost.
-    if not find(key.hold(op.call)) then take_hold(op.call, hold_for(op, priced, verdict.cap), op.lease) end
+    if not find(key.hold(op.call)) then take_hold(op.call, hold_for(op, priced, cap), op.lease) end
     if link then claim_link(link) end
     if op.parent then answer.edges = note_delegation(account.session, session, op.parent, op.node) end
   end

@@ -1,0 +1,161 @@
+"""How the cost grows with the input: `python -m tests.bench.sizes [PART...]`, where a part is a function below."""
+
+import asyncio
+import json
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import aiohttp
+import uvloop
+from redis import Redis
+
+from tests.bench import contenders
+from tests.bench.admin import fill
+from tests.bench.contenders import POLICY, Running
+from tests.bench.workloads import Client, connect, converse, in_parallel, text, user_message
+from tests.support.agents import AGENTS, ChatAgent, keep_working
+from tests.support.gateway import running_gateway
+from tests.support.stack import running_stack
+
+
+@contextmanager
+def cost(label, running, calls=1):
+    before = running.cpu_seconds()
+    yield
+    after = running.cpu_seconds()
+    cpu = {name: (after[name] - before[name]) * 1000 / calls for name in after}
+    parts = ", ".join(f"{name} {ms:.2f}" for name, ms in cpu.items())
+    print(f"{label}: {sum(cpu.values()):.2f} ms a call ({parts}), {running.megabytes():.0f} MB", flush=True)
+
+
+def drive(running, job):
+    async def run():
+        async with connect() as http:
+            return await job(Client(http, running.url, {}))
+
+    return uvloop.run(run())
+
+
+@contextmanager
+def gateway(policy=POLICY):
+    with contenders.provider() as upstream, contenders.tokenbrake(upstream, policy) as running:
+        drive(running, small_calls)
+        yield running
+
+
+def small_calls(client, each=10):
+    return in_parallel(32, each, lambda: client.ask([user_message(2000)]))
+
+
+def histories():
+    with gateway({**POLICY, "budgets": POLICY["budgets"][1:]}) as running:
+        for turns in (100, 1000):
+            with cost(f"one conversation of {turns:,} turns", running, turns):
+                drive(running, lambda client, turns=turns: converse(client, turns))
+
+
+def streams():
+    with gateway() as running:
+        for events in (2000, 20_000):
+            headers = {"x-events": str(events), "x-gap": "0.001"}
+            with cost(f"a stream of {events:,} events", running):
+                drive(
+                    running, lambda client, headers=headers: client.stream(headers, model="gpt-4.1", max_tokens=30_000)
+                )
+
+
+def formats():
+    trimming = {"degrade": {"steps": ["context"], "at_budget_share": 1e-9}}
+    with running_gateway() as stack:
+        stack.provider.script, stack.provider.keep_calls = keep_working, False
+        for kind, label, keys in [*((kind, kind.__name__, {}) for kind in AGENTS), (ChatAgent, "trimmed", trimming)]:
+            stack.use_policy({"budgets": [{"scope": "session", "usd": 5000}], **keys})
+            with cost(f"{label}, 100 turns, one at a time", Running(stack.url, stack.stack.processes), 200):
+                for agent in (kind(stack), kind(stack)):
+                    assert {agent.turn(text(3800)).status for _ in range(100)} == {200}
+
+
+def cold_request(gap=0.05):
+    """The large request is refused once it has been read, so that the provider is not the one who stalls."""
+    refused = {"when": {"agent": "large"}, "budgets": [{"scope": "session", "tokens": 1}]}
+
+    async def run(client, messages):
+        arrivals = []
+
+        async def listen():
+            async with client.open([user_message(200)], {"x-gap": str(gap), "x-events": "500"}, stream=True) as reply:
+                previous = None
+                async for _ in reply.content.iter_any():
+                    now = time.perf_counter()
+                    arrivals.append((now, now - (previous or now) - gap))
+                    previous = now
+
+        listeners = [asyncio.create_task(listen()) for _ in range(200)]
+        await asyncio.sleep(4)
+        started = time.perf_counter()
+        with suppress(aiohttp.ClientResponseError):
+            await client.ask(messages, {"x-agent-id": "large"})
+        ended = time.perf_counter()
+        await asyncio.sleep(0.5)
+        for listener in listeners:
+            listener.cancel()
+        windows = ((started - 2, started), (started, ended + 0.5))
+        lags = ([lag for at, lag in arrivals if first < at < last] for first, last in windows)
+        return ended - started, *(statistics.quantiles(each, n=100)[98] * 1000 for each in lags)
+
+    with gateway({**POLICY, "overrides": [refused]}) as running:
+        for count in (1, 2500, 50_000):
+            roles = ("user", "assistant")
+            messages = [
+                json.dumps({"role": roles[n % 2], "content": text(10**7 // count)}).encode() for n in range(count)
+            ]
+            seconds, before, during = drive(running, lambda client, messages=messages: run(client, messages))
+            print(
+                f"10 MB in {count:,} messages: read in {seconds:.1f} s; p99 lag {before:.0f} ms before, {during:.0f} during"
+            )
+
+
+def store(sessions=1_000_000):
+    with gateway() as running, Redis.from_url(running.redis_url) as redis:
+
+        def growth(job):
+            before = redis.info("memory")["used_memory"]
+            job()
+            return redis.info("memory")["used_memory"] - before
+
+        with cost("small calls, an empty store", running, 3200):
+            print(
+                f"{growth(lambda: drive(running, lambda client: small_calls(client, 100))) / 3200:.0f} bytes a session"
+            )
+        conversations = growth(lambda: drive(running, lambda client: in_parallel(8, 2, lambda: converse(client))))
+        print(f"{conversations / 16:.0f} bytes a session of 100 turns")
+        print(f"{growth(lambda: asyncio.run(fill(running.redis_url, sessions))) / sessions:.0f} bytes a stored session")
+        with cost(f"small calls, {sessions:,} sessions stored", running, 3200):
+            drive(running, lambda client: small_calls(client, 100))
+
+
+def start():
+    def seconds(job):
+        started = time.perf_counter()
+        job()
+        return time.perf_counter() - started
+
+    def command(*args):
+        return lambda: subprocess.run([sys.executable, "-m", "tokenbrake", *args], capture_output=True, check=True)
+
+    def stack():
+        with running_stack("http://127.0.0.1:9"):
+            pass
+
+    jobs = {"--help": command("--help"), "check": command("check", "/dev/null"), "up, until ready": stack}
+    for name, job in jobs.items():
+        print(f"{name}: {statistics.median(seconds(job) for _ in range(5)):.2f} s")
+
+
+if __name__ == "__main__":
+    for part in (histories, streams, formats, cold_request, store, start):
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()
