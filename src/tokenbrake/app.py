@@ -82,6 +82,8 @@ async def run_worker(settings: Settings, is_reachable: Callable[[], Awaitable[bo
 def _warm_up(services: Services) -> None:
     """Loads the price catalogue now rather than under the first call, and spares the collector all that is loaded."""
     services.rules.prices.find("gpt-4o", "", time.time())
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse, and bodies stop costing page faults.
+    bytes(16 << 20)
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)

@@ -98,6 +98,15 @@ class Decision(Struct, frozen=True):
     """The notice that the model reads, or the refusal that the caller reads."""
 
 
+ALLOW = Decision()
+_HARDNESS = {action: rank for rank, action in enumerate(Action)}
+
+
+def harder(first: Decision, second: Decision) -> Decision:
+    """The first, if they are equally hard."""
+    return second if second is not ALLOW and _HARDNESS[second.action] > _HARDNESS[first.action] else first
+
+
 class Refusal(Struct, frozen=True):
     """An error that we answer in the provider's place."""
 

@@ -1,6 +1,7 @@
 """Helper processes: `provider PORT` is the simulated provider, and `noop SOCKET` a processor that does nothing."""
 
 import asyncio
+import gc
 import sys
 
 import grpc
@@ -14,6 +15,9 @@ from tokenbrake.local.provider import Provider
 
 async def provider(port):
     async with Provider(script, keep_calls=False).serve(int(port)):
+        # The provider's own pauses would count against the gateway.
+        gc.freeze()
+        gc.set_threshold(100_000)
         await asyncio.Event().wait()
 
 

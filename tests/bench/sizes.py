@@ -1,6 +1,7 @@
 """How the cost grows with the input: `python -m tests.bench.sizes [PART...]`, where a part is a function below."""
 
 import asyncio
+import gc
 import json
 import statistics
 import subprocess
@@ -106,6 +107,7 @@ def cold_request(gap=0.05):
         lags = ([lag for at, lag in arrivals if first < at < last] for first, last in windows)
         return ended - started, *(statistics.quantiles(each, n=100)[98] * 1000 for each in lags)
 
+    gc.disable()
     with gateway({**POLICY, "overrides": [refused]}) as running:
         for count in (1, 2500, 50_000):
             roles = ("user", "assistant")
@@ -113,9 +115,8 @@ def cold_request(gap=0.05):
                 json.dumps({"role": roles[n % 2], "content": text(10**7 // count)}).encode() for n in range(count)
             ]
             seconds, before, during = drive(running, lambda client, messages=messages: run(client, messages))
-            print(
-                f"10 MB in {count:,} messages: read in {seconds:.1f} s; p99 lag {before:.0f} ms before, {during:.0f} during"
-            )
+            lag = f"p99 lag {before:.0f} ms before, {during:.0f} ms during"
+            print(f"10 MB in {count:,} messages: read in {seconds:.1f} s; {lag}")
 
 
 def store(sessions=1_000_000):

@@ -1,5 +1,6 @@
 """Policy keys for budgets, rates and the holds that enforce them."""
 
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -37,16 +38,16 @@ class Budget(Section):
             raise ValueError("`start` must be above zero and no more than the limit")
         return self
 
-    @property
+    @cached_property
     def unit(self) -> Literal["tokens", "cost"]:
         return "tokens" if self.usd is None else "cost"
 
-    @property
+    @cached_property
     def limit(self) -> int:
         """In tokens or in Money, as `unit` says."""
         return self.tokens or to_money(self.usd or 0)
 
-    @property
+    @cached_property
     def starting_limit(self) -> int:
         return int(self.start or 0) if self.unit == "tokens" else to_money(self.start or 0)
 
@@ -92,19 +93,19 @@ class Rate(Section):
             raise ValueError("`concurrent_sessions` needs a scope wider than a session, such as user")
         return self
 
-    @property
+    @cached_property
     def unit(self) -> RateUnit:
         return next(unit for unit in RATE_UNITS if getattr(self, unit))
 
-    @property
+    @cached_property
     def limit(self) -> int:
         return int(getattr(self, self.unit))
 
-    @property
+    @cached_property
     def window(self) -> int:
         return WINDOW_SECONDS[self.per or "minute"]
 
-    @property
+    @cached_property
     def degrades(self) -> bool:
         return self.action == "degrade" if self.action else (self.scope, self.unit) == ("session", "tokens")
 

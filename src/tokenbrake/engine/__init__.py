@@ -8,5 +8,6 @@ call        the request body, in order:
   rewriting   edit the request to match
 flight      the reply: count it as it goes by (`output`), and cut a stream that must end
 closing     one script settles the call, once, on every exit (`billing`; `jobs` for background calls)
+aside       work on large inputs, off the event loop
 keeper      in the background: renew leases, obey stops, sweep up after dead sidecars
 """

@@ -1,20 +1,20 @@
 """The phases of a metered call, from its request body to its settlement."""
 
-import asyncio
 import time
 from collections.abc import Callable
 
 from tokenbrake.engine import refusals
 from tokenbrake.engine.admission import Admitted, admit
+from tokenbrake.engine.aside import LARGE_BYTES, aside
 from tokenbrake.engine.closing import Closing
 from tokenbrake.engine.commands import UNCHANGED, Cut, Proceed, Respond
 from tokenbrake.engine.flight import Flight
 from tokenbrake.engine.opening import decision_headers, note_ruling, open_books, standing_headers
 from tokenbrake.engine.proposal import Arrival, Proposal, propose
 from tokenbrake.engine.rewriting import rewrite
-from tokenbrake.engine.ruling import Ruling, decision_of, hardest, rule
+from tokenbrake.engine.ruling import Ruling, decision_of, rule
 from tokenbrake.engine.services import Services
-from tokenbrake.model import Action, Refusal, RefusedError
+from tokenbrake.model import Action, Refusal, RefusedError, harder
 from tokenbrake.telemetry import logs
 
 _MAX_OPEN_BYTES = 256 << 20
@@ -59,10 +59,12 @@ class Call:
         admitted = await admit(services, proposal)
         closing = open_books(services, proposal, admitted)
         try:
-            if admitted.answer.memo or len(proposal.history) <= _ENTRIES_FOLDED_INLINE:
+            history = proposal.history
+            is_short = admitted.answer.memo or len(history) <= _ENTRIES_FOLDED_INLINE
+            if is_short and history.new_bytes <= LARGE_BYTES:
                 ruling = rule(proposal, admitted)
             else:
-                ruling = await asyncio.to_thread(rule, proposal, admitted)
+                ruling = await aside(history.new_bytes, rule, proposal, admitted)
             note_ruling(closing, ruling)
             command = None if ruling.refusal else self._forward(proposal, admitted, ruling, closing)
         except BaseException:
@@ -76,7 +78,7 @@ class Call:
     def _forward(self, proposal: Proposal, admitted: Admitted, ruling: Ruling, closing: Closing) -> Proceed:
         verdict, record = admitted.answer.verdict, closing.ticket.record
         command, loop = rewrite(proposal, verdict, ruling.loop, closing.ticket)
-        decision = hardest(loop, decision_of(proposal, verdict))
+        decision = harder(loop, decision_of(proposal, verdict))
         record.action, record.reason = decision.action, decision.reason
         closing.report.message = decision.message or closing.report.message
         closing.report.input_estimate = closing.ticket.input

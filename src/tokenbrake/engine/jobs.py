@@ -38,7 +38,8 @@ def park(closing: Closing, meter: Meter) -> asyncio.Future[Receipt | None]:
     ticket, report = closing.ticket, closing.report
     ticket.record.ending = "background"
     parked = msgspec.structs.replace(ticket, outage_hold=None)
-    job = msgspec.msgpack.encode(_Job(parked, report.session, report.format, [dict(each) for each in closing.budgets]))
+    budgets = [budget.model_dump() for budget in closing.budgets]
+    job = msgspec.msgpack.encode(_Job(parked, report.session, report.format, budgets))
     # The next turn may be chained to this one before anybody has fetched it.
     closing.remember_reply(meter)
     return closing.settle(job_name(meter.response_id), job)

@@ -48,12 +48,13 @@ def make_offer(request: Request, price: ModelPrice, tokens: int, holds: Holds, e
         highest_cap = min(highest_cap, max(price.context_window - estimate - estimate // 8, 256))
     lowest_cap = max(request.min_output_cap, _LOWEST_USEFUL_CAP)
     reasons = price.reasons if request.reasons is None else request.reasons
+    has_server_tools = bool(request.server_tools)
     return Offer(
         step=0,
         model=escape(price.label),
         input=estimate,
-        allowance=holds.server_tool_tokens if request.server_tools else 0,
-        fees=price.request_fee + (price.tool_fee * _HELD_TOOL_USES if request.server_tools else 0),
+        allowance=holds.server_tool_tokens if has_server_tools else 0,
+        fees=price.request_fee + (price.tool_fee * _HELD_TOOL_USES if has_server_tools else 0),
         tiers=price.hold_rates(price.caches_on_request and request.writes_cache, request.service_tier),
         choices=min(max(request.choices, 1), _MOST_CHOICES),
         worst_cap=price.max_output,

@@ -1,12 +1,12 @@
 """A request, read and priced: everything that is known about a call before the store has spoken."""
 
-import asyncio
 import os
 
 from msgspec import Struct
 
 from tokenbrake.engine import offers
 from tokenbrake.engine.accounts import open_account
+from tokenbrake.engine.aside import LARGE_BYTES, aside
 from tokenbrake.engine.offers import Option
 from tokenbrake.engine.rules import Rules
 from tokenbrake.engine.services import Services
@@ -20,8 +20,7 @@ from tokenbrake.policy.trimming import fewest_tokens_dropped
 from tokenbrake.pricing import ModelPrice
 from tokenbrake.store.messages import Admission, Ladder
 
-# Past these sizes the work takes milliseconds, and moves off the event loop.
-_INLINE_BODY_BYTES = 1 << 20
+# Tokenising more than this takes milliseconds.
 _INLINE_NEW_BYTES = 48 << 10
 
 
@@ -124,12 +123,12 @@ class Proposal:
 
 async def propose(services: Services, arrival: Arrival, body: bytes) -> Proposal:
     """Raises RefusedError for a request that is malformed or past a limit."""
-    if len(body) > _INLINE_BODY_BYTES or "content-encoding" in arrival.headers:
-        request, history = await asyncio.to_thread(_read, arrival, body, services.digests)
+    if len(body) > LARGE_BYTES or "content-encoding" in arrival.headers:
+        request, history = await aside(len(body), _read, arrival, body, services.digests)
     else:
         request, history = _read(arrival, body, services.digests)
-    if history.new_bytes > _INLINE_NEW_BYTES or len(body) > _INLINE_BODY_BYTES:
-        await asyncio.to_thread(history.digest)
+    if history.new_bytes > _INLINE_NEW_BYTES or len(body) > LARGE_BYTES:
+        await aside(history.new_bytes, history.digest)
     else:
         history.digest()
     return Proposal(services, arrival, request, history)

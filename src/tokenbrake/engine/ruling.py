@@ -5,14 +5,11 @@ from msgspec import Struct
 from tokenbrake.engine import refusals
 from tokenbrake.engine.admission import Admitted
 from tokenbrake.engine.proposal import Proposal
-from tokenbrake.model import Action, Decision, Refusal
+from tokenbrake.model import ALLOW, Action, Decision, Refusal, harder
 from tokenbrake.policy import loops
 from tokenbrake.policy.graph import judge_cycle
 from tokenbrake.policy.memo import Memo, catch_up
 from tokenbrake.store.messages import Answer, Verdict
-
-ALLOW = Decision()
-_HARDNESS = {action: rank for rank, action in enumerate(Action)}
 
 
 class Ruling(Struct):
@@ -56,10 +53,6 @@ def refused(refusal: Refusal) -> Decision:
     return Decision(Action.REFUSE, refusal.reason, refusal.message)
 
 
-def hardest(*decisions: Decision) -> Decision:
-    return max(decisions, key=lambda decision: _HARDNESS[decision.action])
-
-
 def _refusal_of(proposal: Proposal, verdict: Verdict) -> Refusal | None:
     if verdict.outcome == "held":
         return None
@@ -80,12 +73,12 @@ def _judge_loops(proposal: Proposal, answer: Answer, ruling: Ruling, in_shadow: 
         edges = {(parent, agent): times for parent, agent, times, *_ in answer.edges}
         cycle = judge_cycle(edges, caller.parent, caller.node, rules)
         if rules.in_shadow("cycle"):
-            shadowed = hardest(cycle, shadowed)
+            shadowed = harder(cycle, shadowed)
         else:
-            enforced = hardest(cycle, enforced)
+            enforced = harder(cycle, enforced)
     if in_shadow:
-        enforced, shadowed = ALLOW, hardest(enforced, shadowed)
-    ruling.loop, ruling.shadow = enforced, hardest(ruling.shadow, shadowed)
+        enforced, shadowed = ALLOW, harder(enforced, shadowed)
+    ruling.loop, ruling.shadow = enforced, harder(ruling.shadow, shadowed)
     if enforced.action is Action.REFUSE:
         ruling.refusal = Refusal(enforced.reason, enforced.message)
     elif ruling.memo.timed_out and rules.call_timeout and not in_shadow:

@@ -1,6 +1,7 @@
 """Between Envoy's messages and the engine's events and commands."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from google.protobuf.json_format import MessageToDict
 
@@ -47,6 +48,10 @@ def read_modes(message: pb.ProcessingRequest) -> tuple[str, str]:
 def write_proceed(phase: str, command: Proceed) -> bytes:
     if command is UNCHANGED:
         return _CONTINUE[phase]
+    return _write_common(phase, command) if phase == "request_headers" else _write(phase, command)
+
+
+def _write(phase: str, command: Proceed) -> bytes:
     message = pb.ProcessingResponse()
     common: pb.CommonResponse = getattr(message, phase).response
     common.SetInParent()
@@ -62,6 +67,10 @@ def write_proceed(phase: str, command: Proceed) -> bytes:
         # The body modes that this leaves out are NONE.
         message.mode_override.response_header_mode = pb.ProcessingMode.SKIP
     return message.SerializeToString()
+
+
+# Request headers get the same few replies again and again.
+_write_common = lru_cache(maxsize=64)(_write)
 
 
 def write_respond(command: Respond) -> bytes:

@@ -5,6 +5,7 @@ import asyncio
 import grpc
 import structlog
 
+from tokenbrake.engine.aside import LARGE_BYTES, aside
 from tokenbrake.engine.commands import UNCHANGED, Cut, Exchange, Proceed, Respond
 from tokenbrake.engine.gate import PASSING, open_exchange
 from tokenbrake.engine.services import Services
@@ -38,6 +39,8 @@ class Stream:
                 await self._context.abort(grpc.StatusCode.INTERNAL, "tokenbrake failed; see its log")
         finally:
             self._exchange.close()
+            # It refers back to us, and the cycle would keep the call's memory until the next collection.
+            self._exchange, self._task = PASSING, None
 
     async def _answer_next(self) -> bool:
         """False once nothing more is to be said."""
@@ -53,7 +56,9 @@ class Stream:
         if not isinstance(data, bytes):
             return False
 
-        message = ProcessingRequest.FromString(data)
+        parse = ProcessingRequest.FromString
+        message = parse(data) if len(data) <= 4 * LARGE_BYTES else await aside(len(data), parse, data)
+        del data
         phase = message.WhichOneof("request") or ""
         command = await self._dispatch(phase, message)
         if isinstance(command, Proceed):

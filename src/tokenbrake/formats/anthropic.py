@@ -222,7 +222,8 @@ class MessagesRequest(Request):
         draft.role = role_of(as_object(item))
         _read_content(draft, item.get("content") if type(item) is dict else item)
 
-    def _without_thinking(self, item: Raw) -> Raw:
+    @staticmethod
+    def _without_thinking(item: Raw) -> Raw:
         def kept(blocks: list[Any]) -> list[Any]:
             others = [block for block in blocks if tool_type(block) not in _THINKING]
             return others or [{"type": "text", "text": claude.THINKING_LEFT_OUT}]

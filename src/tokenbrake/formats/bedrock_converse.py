@@ -159,7 +159,8 @@ class ConverseRequest(Request):
     def _read_system(self, draft: Draft, system: Any) -> None:
         _read_content(draft, system)
 
-    def _without_thinking(self, item: Raw) -> Raw:
+    @staticmethod
+    def _without_thinking(item: Raw) -> Raw:
         def kept(blocks: list[Any]) -> list[Any]:
             others = [block for block in blocks if "reasoningContent" not in json.members(block)]
             return others or [{"text": claude.THINKING_LEFT_OUT}]

@@ -275,7 +275,9 @@ class Request(ABC):
             return False
         return after == len(self.items) or not self.read(self.items[after]).results
 
-    def _without_thinking(self, item: Raw) -> Raw:
+    @staticmethod
+    def _without_thinking(item: Raw) -> Raw:
+        """Static, since an edit that held its request would keep the body in memory until the next collection."""
         return item
 
     def _turn_tools_off(self) -> None:

@@ -96,7 +96,7 @@ def shadowed(data: Raw, value: Any) -> list[Any]:
     """The values in `data` that a repeated key kept out of its decoded `value`."""
     text = bytes(data)
     # Every member has a colon, so nothing was dropped if the value still has them all.
-    if text.count(b":") == encode(value).count(b":") and b"\\u003" not in text:
+    if text.count(b":") == _colons(value) and b"\\u003" not in text:
         return []
     lost: list[Any] = []
 
@@ -107,6 +107,14 @@ def shadowed(data: Raw, value: Any) -> list[Any]:
 
     json.loads(_as_text(text), object_pairs_hook=keep_last, parse_int=_integer)
     return lost
+
+
+def _colons(value: Any) -> int:
+    if type(value) is str:
+        return value.count(":")
+    if type(value) is dict:
+        return len(value) + "".join(value).count(":") + sum(map(_colons, value.values()))
+    return sum(map(_colons, value)) if type(value) is list else 0
 
 
 def dumps(value: Any) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tokenbrake.config.loops import Loops, Rule
-from tokenbrake.model import Action, Decision
+from tokenbrake.model import ALLOW, Decision, harder
 from tokenbrake.policy.loops import limits, progress
 from tokenbrake.policy.loops.trail import Trail
 
@@ -17,8 +17,6 @@ DETECTORS: dict[Rule, Detector] = {
     "max_turns": limits.too_many_turns,
     "task_timeout": limits.task_too_long,
 }
-ALLOW = Decision()
-_HARDNESS = {action: rank for rank, action in enumerate(Action)}
 
 
 def judge(trail: Trail, rules: Loops, now: float, resends: int = 0) -> Decision:
@@ -28,14 +26,12 @@ def judge(trail: Trail, rules: Loops, now: float, resends: int = 0) -> Decision:
 
 def judge_shadow(trail: Trail, rules: Loops, now: float, resends: int = 0) -> Decision:
     """What the rules in shadow would have done."""
-    return _hardest(trail, rules, now, resends, shadowed=True)
+    return _hardest(trail, rules, now, resends, shadowed=True) if rules.shadow or rules.mode == "shadow" else ALLOW
 
 
 def _hardest(trail: Trail, rules: Loops, now: float, resends: int, shadowed: bool) -> Decision:
     verdict = ALLOW
     for rule, detector in DETECTORS.items():
-        if rules.in_shadow(rule) == shadowed:
-            decision = detector(trail, rules, now, resends)
-            if decision and _HARDNESS[decision.action] > _HARDNESS[verdict.action]:
-                verdict = decision
+        if rules.in_shadow(rule) == shadowed and (decision := detector(trail, rules, now, resends)):
+            verdict = harder(verdict, decision)
     return verdict

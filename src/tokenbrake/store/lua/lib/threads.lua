@@ -31,6 +31,7 @@ end
 -- The last thread stays, for a client that sends the same turn again.
 local function claim_link(name)
   local link = find(key.link(name))
+  if #link.threads == 1 and link.expires >= now + SPENT_LINK_LIFE then return end
   if #link.threads > 1 then table.remove(link.threads) end
   link.expires = max(link.expires, now + SPENT_LINK_LIFE)
   put(key.link(name), link, link.expires)

@@ -1,0 +1,22 @@
+"""Work on a large input, kept from holding up the other calls."""
+
+import asyncio
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+LARGE_BYTES = 1 << 20
+"""Past this size, even a copy takes milliseconds."""
+
+_BREATH_SECONDS = 0.02
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+async def aside(
+    size: int, work: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """Copying and parsing hold the GIL even in a thread, so between such steps the event loop gets to catch up."""
+    if size > 4 * LARGE_BYTES:
+        await asyncio.sleep(_BREATH_SECONDS)
+    return await asyncio.to_thread(work, *args, **kwargs)
