@@ -24,6 +24,10 @@ _OPTIONS = (
     ("grpc.server.max_pending_requests", 100_000),
     ("grpc.server.max_pending_requests_hard_limit", 100_000),
     ("grpc.enable_channelz", 0),
+    ("grpc.minimal_stack", 1),
+    # A fixed, wide window, in place of the pings that would measure one all through every stream.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 4 << 20),
 )
 
 

@@ -59,11 +59,17 @@ class Stream:
         parse = ProcessingRequest.FromString
         message = parse(data) if len(data) <= 4 * LARGE_BYTES else await aside(len(data), parse, data)
         del data
-        phase = message.WhichOneof("request") or ""
-        command = await self._dispatch(phase, message)
+        phase, is_last = message.WhichOneof("request") or "", False
+        command: Proceed | Respond | Cut
+        if phase == "response_body":
+            chunk = message.response_body
+            is_last = chunk.end_of_stream
+            command = await self._exchange.on_response_body(chunk.body, is_last)
+        else:
+            command = await self._dispatch(phase, message)
         if isinstance(command, Proceed):
             await self._context.write(messages.write_proceed(phase, command))
-            return not message.response_body.end_of_stream
+            return not is_last
         if isinstance(command, Cut):
             await self._context.write(messages.write_proceed(phase, Proceed(body=command.body)))
             await self._context.write(messages.RESET)
@@ -72,10 +78,7 @@ class Stream:
             self._last_word = command
         return False
 
-    async def _dispatch(self, phase: str, message: ProcessingRequest) -> Proceed | Respond | Cut:
-        if phase == "response_body":
-            chunk = message.response_body
-            return await self._exchange.on_response_body(chunk.body, chunk.end_of_stream)
+    async def _dispatch(self, phase: str, message: ProcessingRequest) -> Proceed | Respond:
         if phase == "request_body":
             return await self._exchange.on_request_body(message.request_body.body)
         if phase == "response_headers":
