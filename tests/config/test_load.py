@@ -78,6 +78,7 @@ def test_a_file_as_people_write_it_reads_like_a_clean_one(source):
         ("timezone: Mars/Olympus", "timezone: unknown time zone"),
         ("upstreams: {llm.example: {provider: opnai}}", "upstreams.llm.example.provider: "),
         ("budgets:\n\t- {scope: user, usd: 5}", "line 2, column 1"),
+        ("preset:\xa0strict\nmode: shadow", "no-break spaces"),
         ("- a list", "expected keys"),
         ("[" * 5000, "unreadable YAML"),
         ("#" * 2**21, "1 MB at most"),

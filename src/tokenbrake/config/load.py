@@ -62,7 +62,8 @@ def _read_yaml(source: bytes) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise PolicyError(f"{where}{error.problem}") from None
+        hint = "; the file has no-break spaces, which YAML does not take for spaces" * ("\xa0".encode() in source)
+        raise PolicyError(f"{where}{error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise PolicyError(f"not text in UTF-8 or UTF-16 ({str(error).splitlines()[0]})") from None
     except (RecursionError, ValueError) as error:
