@@ -131,6 +131,14 @@ def test_a_human_message_lifts_a_refusal_and_a_blind_retry_does_not(gateway, kin
     assert gateway.provider.rejections == []
 
 
+def test_a_human_message_that_the_client_merges_into_the_last_one_lifts_a_refusal(gateway):
+    gateway.provider.script = stubborn
+    agent = ThinkingAgent(gateway)
+    assert agent.turns(7) == LADDER
+    agent.history[-1]["content"].append({"type": "text", "text": "I have freed some space. Try again."})
+    assert agent.turn() == "allow"
+
+
 def test_an_operator_lifts_a_refusal(gateway):
     gateway.provider.script = stubborn
     agent = ChatAgent(gateway)

@@ -30,11 +30,11 @@ def test_a_manual_failover_loses_nothing_that_the_old_primary_took(tmp_path):
         with Traffic(gateway) as traffic:
             store.sentinels[0].run("SENTINEL", "FAILOVER", MASTER_NAME)
             eventually(lambda: replica.is_primary)
+            eventually(lambda: not primary.is_primary, seconds=60)
             eventually(lambda: events(gateway, "store lost writes; sending recent settlements again"), seconds=60)
             await_store(gateway)
             traffic.go_on(100)
 
-        assert not primary.is_primary
         traffic.assert_whole_and_billed()
 
 

@@ -33,7 +33,7 @@ class Memo(Struct, array_like=True):
     """We dropped the stream of `request` with no chunk to carry the reason, so its client will try again."""
     entries: int = 0
     history: bytes = b""
-    """The hash of the `entries` that the trail has seen."""
+    """The hash of the first `entries`, which end with the last reply. A client may yet add to what follows it."""
 
     def pack(self) -> bytes:
         return msgspec.msgpack.encode(self)
@@ -45,17 +45,17 @@ _decode = msgspec.msgpack.Decoder(Memo).decode
 def catch_up(packed: bytes, history: History, position: Position, resumed: int, rules: Loops, now: float) -> Memo:
     """The stored memo, with what is new in this request folded into its trail."""
     memo, end = _unpack(packed), history.before_prefill
+    start, stop = history.step_before(end) or (0, 0)
     if memo is None or _is_another_branch(memo, history, position):
         memo = replace(memo, trail=loops.Trail(), resumed=0, timed_out=False) if memo else Memo()
         loops.advance(memo.trail, history.turns(max(0, end - _TURNS_FOLDED_AT_FIRST_SIGHT), end), rules, now)
     elif not _is_resent(memo, position):
         memo.timed_out = False
-        step = history.step_before(end)
-        loops.advance(memo.trail, history.turns(step[0] if step else 0, end), rules, now)
+        loops.advance(memo.trail, history.turns(start, end), rules, now)
     if resumed > memo.resumed:
         loops.lift(memo.trail)
     memo.request, memo.reply, memo.resumed = position.request, b"", resumed
-    memo.entries, memo.history = end, position.history
+    memo.entries, memo.history = stop, history.hash_of(stop)
     return memo
 
 
