@@ -10,6 +10,7 @@ from pathlib import Path
 import trustme
 from redis import Redis
 from redis.backoff import NoBackoff
+from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.retry import Retry
 
 from tests.support.stack import eventually
@@ -54,7 +55,11 @@ class Node(RedisServer):
 
     @property
     def is_primary(self):
-        return self.process.running and self.run("ROLE")[0] == b"master"
+        try:
+            return self.process.running and self.run("ROLE")[0] == b"master"
+        except RedisConnectionError:
+            # Sentinel drops a node's clients when it changes the node's role.
+            return self.process.running and self.run("ROLE")[0] == b"master"
 
     def follow(self, primary):
         self.run("REPLICAOF", LOOPBACK, primary.public_port)
