@@ -9,4 +9,5 @@ def gateway(module_gateway):
     await_store(module_gateway)
     module_gateway.reset()
     yield module_gateway
-    assert "Traceback" not in "".join(each.process.output() for each in module_gateway.stack.sidecars)
+    failures = [line["exception"] for line in module_gateway.stack.log() if "exception" in line]
+    assert not failures, failures[0]

@@ -1,6 +1,7 @@
 """Starts and drains the gRPC server."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,14 @@ _OPTIONS = (
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 4 << 20),
 )
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Envoy may drop a finished RPC just as gRPC sends its status, which gRPC then reports as an error of ours."""
+    return not (record.exc_info and "SendStatusFromServerOperation" in str(record.exc_info[1]))
+
+
+logging.getLogger("grpc._cython.cygrpc").addFilter(_is_news)
 
 
 @dataclass(frozen=True)
