@@ -52,7 +52,7 @@ def open_books(services: Services, proposal: Proposal, admitted: Admitted) -> Cl
         own_input=option.offer.input,
         held_output=answer.verdict.cap * option.offer.choices,
         hidden_output=option.offer.hidden_output,
-        has_server_tools=bool(option.offer.allowance),
+        has_server_tools=bool(proposal.request.server_tools),
         outage_hold=admitted.outage_hold,
     )
     session = public_id(caller.tenant, answer.session)
