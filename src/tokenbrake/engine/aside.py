@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 LARGE_BYTES = 1 << 20
-"""Past this size, even a copy takes milliseconds."""
+"""Past this size, parsing takes milliseconds."""
+HUGE_BYTES = 4 << 20
+"""Past this size, so does a mere copy."""
 
 _BREATH_SECONDS = 0.02
 
@@ -17,6 +19,6 @@ async def aside(
     size: int, work: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
     """Copying and parsing hold the GIL even in a thread, so between such steps the event loop gets to catch up."""
-    if size > 4 * LARGE_BYTES:
+    if size > HUGE_BYTES:
         await asyncio.sleep(_BREATH_SECONDS)
     return await asyncio.to_thread(work, *args, **kwargs)

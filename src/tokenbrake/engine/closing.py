@@ -114,18 +114,7 @@ class Closing(Struct):
     async def catch_up(self, receipt: asyncio.Future[Receipt | None]) -> None:
         """Lets the settlement land before the client can send its next turn, perhaps to another replica."""
         if not self.services.ledger.is_away(self.ticket.tenant):
-            # asyncio.wait does the same at three times the cost.
-            loop = receipt.get_loop()
-            over = loop.create_future()
-
-            def wake(_: object = None) -> None:
-                if not over.done():
-                    over.set_result(None)
-
-            receipt.add_done_callback(wake)
-            timer = loop.call_later(_LONGEST_WAIT, wake)
-            await over
-            timer.cancel()
+            await asyncio.wait((receipt,), timeout=_LONGEST_WAIT)
 
     def _on_receipt(self, settled: asyncio.Future[Receipt | None], is_claim: bool) -> None:
         receipt, record = settled.result(), self.ticket.record

@@ -5,7 +5,7 @@ import asyncio
 import grpc
 import structlog
 
-from tokenbrake.engine.aside import LARGE_BYTES, aside
+from tokenbrake.engine.aside import HUGE_BYTES, aside
 from tokenbrake.engine.commands import UNCHANGED, Cut, Exchange, Proceed, Respond
 from tokenbrake.engine.gate import PASSING, open_exchange
 from tokenbrake.engine.services import Services
@@ -57,7 +57,7 @@ class Stream:
             return False
 
         parse = ProcessingRequest.FromString
-        message = parse(data) if len(data) <= 4 * LARGE_BYTES else await aside(len(data), parse, data)
+        message = parse(data) if len(data) <= HUGE_BYTES else await aside(len(data), parse, data)
         del data
         phase, is_last = message.WhichOneof("request") or "", False
         command: Proceed | Respond | Cut

@@ -16,7 +16,7 @@ from tokenbrake.formats.meter import Meter, MeterFactory, label
 from tokenbrake.formats.openai import stated_cost
 from tokenbrake.formats.paths import ModelInPath
 from tokenbrake.formats.request import Request, identifier, is_on
-from tokenbrake.formats.tools import tool_type
+from tokenbrake.formats.tools import type_of
 from tokenbrake.model import Refusal, Usage
 from tokenbrake.wire import json
 from tokenbrake.wire.document import Document
@@ -168,7 +168,7 @@ class MessagesRequest(Request):
     @property
     def server_tools(self) -> int:
         servers = len(json.as_list(self._document.find("mcp_servers")))
-        return servers + sum(tool_type(tool).startswith(_SERVER_TOOLS) for tool in self._tools)
+        return servers + sum(type_of(tool).startswith(_SERVER_TOOLS) for tool in self._tools)
 
     @property
     def reasons(self) -> bool | None:
@@ -225,7 +225,7 @@ class MessagesRequest(Request):
     @staticmethod
     def _without_thinking(item: Raw) -> Raw:
         def kept(blocks: list[Any]) -> list[Any]:
-            others = [block for block in blocks if tool_type(block) not in _THINKING]
+            others = [block for block in blocks if type_of(block) not in _THINKING]
             return others or [{"type": "text", "text": claude.THINKING_LEFT_OUT}]
 
         return with_blocks(item, kept) if contains(item, _MAY_THINK) else item
@@ -249,7 +249,7 @@ def _without_system_role(item: Raw) -> Raw | None:
     if not _is_system(item):
         return item
     as_user = json.to_raw({"role": "user", "content": json.members(item).get("content", [])})
-    as_user = with_blocks(as_user, lambda blocks: [block for block in blocks if tool_type(block) == "text"])
+    as_user = with_blocks(as_user, lambda blocks: [block for block in blocks if type_of(block) == "text"])
     return as_user if as_object(json.loads(as_user))["content"] else None
 
 

@@ -12,7 +12,7 @@ from tokenbrake.formats.meter import Meter, MeterFactory, label
 from tokenbrake.formats.openai import OpenAIFormat, OpenAIRequest, error_body, read_usage
 from tokenbrake.formats.openai_embeddings import read_plain_input, split_plain_input
 from tokenbrake.formats.request import Request, is_on
-from tokenbrake.formats.tools import tool_type
+from tokenbrake.formats.tools import type_of
 from tokenbrake.model import Refusal
 from tokenbrake.wire import json
 from tokenbrake.wire.document import Document, Path
@@ -134,7 +134,7 @@ class ChatRequest(OpenAIRequest):
     @property
     def server_tools(self) -> int:
         searches = "web_search_options" in self._document.fields or _SEARCHING_MODELS.search(self.model)
-        return bool(searches) + sum(tool_type(tool) not in ("function", "custom", "") for tool in self._tools)
+        return bool(searches) + sum(type_of(tool) not in ("function", "custom", "") for tool in self._tools)
 
     def ask_for_usage(self) -> None:
         if not is_on(self._document.get("stream_options", "include_usage")):

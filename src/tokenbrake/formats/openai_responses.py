@@ -13,7 +13,7 @@ from tokenbrake.formats.meter import Meter, MeterFactory, label
 from tokenbrake.formats.openai import OpenAIFormat, OpenAIRequest, error_body, read_usage
 from tokenbrake.formats.paths import readings
 from tokenbrake.formats.request import Request, identifier
-from tokenbrake.formats.tools import tool_type
+from tokenbrake.formats.tools import type_of
 from tokenbrake.model import Refusal, Usage
 from tokenbrake.wire import json
 from tokenbrake.wire.document import Document
@@ -161,7 +161,7 @@ class ResponsesRequest(OpenAIRequest):
 
     @property
     def server_tools(self) -> int:
-        return sum(tool_type(tool).startswith(_SERVER_TOOLS) for tool in self._tools)
+        return sum(type_of(tool).startswith(_SERVER_TOOLS) for tool in self._tools)
 
     @property
     def hides_input(self) -> bool:
@@ -170,7 +170,7 @@ class ResponsesRequest(OpenAIRequest):
     def _read_settings(self, fields: Object) -> None:
         super()._read_settings(fields)
         # Codex declares its tools in the first item of the history.
-        self.has_tools = self.has_tools or any(tool_type(item) == "additional_tools" for item in self.items[:1])
+        self.has_tools = self.has_tools or any(type_of(item) == "additional_tools" for item in self.items[:1])
         self.previous_response_id = identifier(fields.get("previous_response_id"))
         self.conversation_id = identifier(self._document.get("conversation", "id") or fields.get("conversation"))
         if "%" in self.path or "compact" in self.path.lower():

@@ -19,9 +19,10 @@ class _Typed(Struct):
 _decode_type = msgspec.json.Decoder(_Typed).decode
 
 
-def tool_type(tool: Any) -> str:
+def type_of(entry: Any) -> str:
+    """The `type` of a tool, a content block or a history item."""
     try:
-        return _decode_type(tool if type(tool) is Raw else json.encode(tool)).type
+        return _decode_type(entry if type(entry) is Raw else json.encode(entry)).type
     except json.UNREADABLE:
         return ""
 
