@@ -5,6 +5,7 @@ import sys
 import zipfile
 
 import pytest
+import tiktoken
 from click.testing import CliRunner
 
 from tokenbrake import tokens
@@ -24,6 +25,15 @@ SAMPLES = {
 @needs_vocabulary
 def test_known_counts():
     assert [tokens.count_tokens(text) for text in ("", "hello world", "Hello, world!")] == [0, 2, 4]
+
+
+@needs_vocabulary
+def test_counts_equal_those_of_tiktokens_own_encoding():
+    rng, own = random.Random(1), tiktoken.get_encoding("o200k_base")
+    pieces = [*"".join(SAMPLES.values()).split(), *" \t\r\n\u3000/_'", "    ", "'LL", "Ünï", "12345", "\u0301", "🙂"]
+    for _ in range(500):
+        text = "".join(rng.choice(pieces[-rng.choice((14, len(pieces))) :]) for _ in range(rng.randrange(40)))
+        assert tokens.count_tokens(text) == len(own.encode_ordinary(text)), text
 
 
 @needs_vocabulary

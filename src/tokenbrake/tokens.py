@@ -48,6 +48,9 @@ def fetch_vocabulary() -> tiktoken.Encoding:
     """Through tiktoken, which downloads the file into the folder unless it is there already."""
     os.environ["TIKTOKEN_CACHE_DIR"] = str(vocabulary_path().parent)
     definition = o200k_base()
+    # The same pattern. Grouped, the branches that need no lookahead run as one automaton instead of one by one.
+    plain, lookahead, rest = definition["pat_str"].partition(r"|\s+(?!\S)")
+    definition["pat_str"] = f"(?:{plain}){lookahead}{rest}"
     encoding = tiktoken.Encoding(**definition)
     # The encoder has made its own copy, and this one takes 30 MB.
     definition["mergeable_ranks"].clear()
