@@ -58,7 +58,7 @@ class Server:
         handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
             "Process": grpc.stream_stream_rpc_method_handler(self._process)
         }
-        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
+        self._server.add_registered_method_handlers(SERVICE, handlers)
         try:
             if tls:
                 self._server.add_secure_port(address, _credentials(tls))
