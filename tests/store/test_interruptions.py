@@ -37,11 +37,33 @@ async def test_an_admission_that_is_sent_twice_holds_once(books):
     assert await books.standing(USER) == (0, 200)
 
 
+async def test_a_batch_settles_before_it_admits(books):
+    narrow = budget("user", 250)
+    first = await books.hold(narrow)
+
+    second = books.ledger.admit(books.tenant, request(narrow))
+    books.settle(first, 10, 10)
+
+    assert (await second).verdict.outcome == "held"
+
+
+@pytest.mark.parametrize("is_sent", [False, True], ids=["while queued", "once sent"])
+async def test_an_admission_that_is_given_up_holds_nothing_after_its_release(books, is_sent):
+    await books.hold(USER)
+    call = request(USER)
+    answer = books.ledger.admit(books.tenant, call)
+    if is_sent:
+        await asyncio.sleep(0)
+
+    assert answer.cancel()
+    await books.release(call)
+
+    assert await books.standing(USER) == (0, 200)
+
+
 async def test_what_a_hung_store_runs_late_charges_once_and_holds_nothing(store, books):
     await books.settle(await books.hold(USER), 1, 1)
     call = await books.hold(USER)
-    # Two open connections, so that both scripts reach the server's socket before it wakes.
-    await asyncio.gather(*(books.standing(USER) for _ in range(2)))
 
     with hung(store.primaries):
         receipt = books.settle(call, 10, 10)

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from functools import partial
 
 from msgspec import Struct
 
@@ -33,31 +32,24 @@ async def admit(services: Services, proposal: Proposal) -> Admitted:
     while True:
         if services.ledger.is_away(tenant):
             return _without_store(services, proposal)
-        pending = services.ledger.admit(tenant, admission)
-        release = partial(_release, services, tenant, admission)
         try:
-            answer = await asyncio.shield(pending)
+            answer = await services.ledger.admit(tenant, admission)
         except asyncio.CancelledError:
-            # The client has hung up, but the script runs all the same.
-            pending.add_done_callback(release)
+            # The client has hung up, but the script may have run all the same.
+            services.ledger.release(tenant, admission.call)
             raise
         except StoreUnavailableError as error:
             # So may a script whose reply was lost. One that failed by itself could not settle the call either.
             is_damaged = isinstance(error, ScriptError)
             admitted = _refused(admission, refusals.STORE_DAMAGED) if is_damaged else _without_store(services, proposal)
             if admitted.refusal:
-                release(pending)
+                services.ledger.release(tenant, admission.call)
             return admitted
         left = deadline - time.monotonic()
         if answer.verdict.outcome != "busy" or answer.stopped or left <= 0:
             return Admitted(answer)
         await asyncio.sleep(min(left, pause * random.uniform(1, 1.5)))
         pause *= 2
-
-
-def _release(services: Services, tenant: str, admission: Admission, pending: asyncio.Future[Answer]) -> None:
-    if pending.exception() or pending.result().verdict.outcome == "held":
-        services.ledger.release(tenant, admission.call)
 
 
 def _without_store(services: Services, proposal: Proposal) -> Admitted:

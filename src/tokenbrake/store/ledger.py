@@ -8,8 +8,9 @@ from typing import Any
 import structlog
 from msgspec.msgpack import encode
 
+from tokenbrake.store.batch import BOOKS, Batches, RedisClock
 from tokenbrake.store.connection import Client, StoreUnavailableError
-from tokenbrake.store.lane import BOOKS, Lane, RedisClock
+from tokenbrake.store.lane import Lane
 from tokenbrake.store.messages import Admission, Answer, Receipt, Settlement
 from tokenbrake.store.names import TENANTS_KEY
 from tokenbrake.store.scripts import Script, ScriptError, command
@@ -131,5 +132,5 @@ class Ledger:
 
     def _lane(self, tenant: str) -> Lane:
         if tenant not in self._lanes:
-            self._lanes[tenant] = Lane(self.client, tenant, self._worker, self.clock)
+            self._lanes[tenant] = Lane(tenant, Batches(self.client, tenant, self._worker, self.clock))
         return self._lanes[tenant]

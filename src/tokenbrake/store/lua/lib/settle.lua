@@ -1,7 +1,4 @@
--- Releases each call's hold and charges what it used, exactly once.
--- ARGV: the worker's id and the last sequence number that it saw applied, then per call a sequence number,
--- a settlement, a thread memo, a timeline entry and a parked job.
--- Returns the time, then per call where its session stands, or '' for one that was applied before.
+-- Releases a call's hold and charges what it used.
 local TIMELINE_LENGTH, JOB_LEASE, JOB_LIFE = 2000, 30 * MINUTE, 7 * DAY
 
 local function close_hold(op)
@@ -59,6 +56,7 @@ local function release(op)
   return ''
 end
 
+-- Returns where the call's session stands.
 local function settle(op, memo, entry, job)
   if not op.account then return release(op) end
   if op.job and job == '' and not claim_job(op.job) then return '' end
@@ -90,21 +88,3 @@ local function settle(op, memo, entry, job)
   keep_session(account.session, session)
   return standing(account, session)
 end
-
--- A worker sends its settlements in order, so one number tells which were applied.
-local applied = find(key.worker(ARGV[1])) or 0
--- A failover or a crash lost some, which the worker must send again first.
-if applied < tonumber(ARGV[2]) then return {} end
-local reply = { now }
-for position = 3, #ARGV, 5 do
-  local sequence, answer = tonumber(ARGV[position]), ''
-  if sequence > applied then
-    answer = settle(cmsgpack.unpack(ARGV[position + 1]), ARGV[position + 2], ARGV[position + 3], ARGV[position + 4])
-    applied = sequence
-  end
-  reply[#reply + 1] = answer
-end
-put(key.worker(ARGV[1]), applied, now + SESSION_LIFE)
-commit_tallies()
-commit()
-return reply

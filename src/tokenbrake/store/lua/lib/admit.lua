@@ -1,5 +1,4 @@
--- Holds room for each call in every budget and rate, or in none.
--- ARGV: a deadline, then one admission per call. Returns the time, then an answer and a thread memo per call.
+-- Holds room for a call in every budget and rate, or in none.
 
 local function tightest_budget(op)
   local position, least, left
@@ -29,7 +28,9 @@ local function hold_for(op, priced, cap)
   }
 end
 
-local function admit(op)
+-- Returns the answer, and the memo of the call's thread.
+local function admit(admission)
+  local op = cmsgpack.unpack(admission)
   local account = op.account
   local thread, thread_id, link = identify(account, op.links, op.call)
   local session = session_of(account)
@@ -58,13 +59,3 @@ local function admit(op)
   keep_session(account.session, session)
   return cmsgpack.pack(answer), thread and thread.memo or ''
 end
-
--- The sidecar has given up on a late batch, and may have settled its calls already.
-if now > tonumber(ARGV[1]) then return { now } end
-
-local reply = { now }
-for position = 2, #ARGV do
-  reply[2 * position - 2], reply[2 * position - 1] = admit(cmsgpack.unpack(ARGV[position]))
-end
-commit()
-return reply
