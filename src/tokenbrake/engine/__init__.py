@@ -8,6 +8,7 @@ call        the request body, in order:
   rewriting   edit the request to match
 flight      the reply: count it as it goes by (`output`), and cut a stream that must end
 closing     one script settles the call, once, on every exit (`billing`; `jobs` for background calls)
+waves       on a busy worker, requests and settlements each wait a moment, to go together
 aside       work on large inputs, off the event loop
 keeper      in the background: renew leases, obey stops, sweep up after dead sidecars
 """

@@ -55,6 +55,7 @@ class Call:
 
     async def _decide(self, body: bytes) -> Proceed | Respond:
         services, started = self._services, time.monotonic()
+        await services.waves.join(services.open_calls)
         proposal = await propose(services, self._arrival, body)
         admitted = await admit(services, proposal)
         closing = open_books(services, proposal, admitted)

@@ -79,7 +79,7 @@ class Flight:
         if not self._is_settled:
             if last or meter.finished:
                 output.add_last(text)
-                await self._closing.catch_up(self._settle("complete"))
+                await self._complete()
             elif ((text and output.add(text)) or self._interruption) and meter.is_stream:
                 refusal = self._interruption or await self._reason_to_cut(output)
                 if refusal:
@@ -168,13 +168,29 @@ class Flight:
         self._closing.report.message = refusal.message
         return self._settle("cut")
 
+    async def _complete(self) -> None:
+        services = self._closing.services
+        self._land()
+        try:
+            await services.waves.join(services.open_calls)
+        finally:
+            receipt = self._charge("complete")
+        await self._closing.catch_up(receipt)
+
     def _settle(self, ending: Ending) -> asyncio.Future[Receipt | None]:
-        closing, ticket, meter = self._closing, self._ticket, self._meter
+        self._land()
+        return self._charge(ending)
+
+    def _land(self) -> None:
+        """From here on, nothing else can end the call."""
         self._is_settled = True
-        closing.services.live.discard(self)
+        self._closing.services.live.discard(self)
         if self._timer:
             self._timer.cancel()
         self._record.duration_ms = self._elapsed_ms()
+
+    def _charge(self, ending: Ending) -> asyncio.Future[Receipt | None]:
+        closing, ticket, meter = self._closing, self._ticket, self._meter
         if meter and meter.pending and meter.response_id and not meter.usage_is_final:
             return park(closing, meter)
 

@@ -7,6 +7,7 @@ from tokenbrake.config.policy import Policy
 from tokenbrake.engine.outage import Outage
 from tokenbrake.engine.rules import Rules
 from tokenbrake.engine.watch import Watch
+from tokenbrake.engine.waves import Waves
 from tokenbrake.model import Refusal
 from tokenbrake.policy.history import DigestCache
 from tokenbrake.store.ledger import Ledger
@@ -32,6 +33,7 @@ class Services:
         self.max_calls = max_calls
         self.watch = Watch(ledger, lambda: self.rules.policy)
         self.outage = Outage()
+        self.waves = Waves()
         self.digests = DigestCache(secrets.randbits(63))
         self.live: set[LiveCall] = set()
         self.open_calls = 0

@@ -14,7 +14,6 @@ from tokenbrake.store.messages import Answer, Receipt
 from tokenbrake.store.scripts import ScriptError
 
 _BATCH = 64
-_GATHER_SECONDS = 0.005
 _RETRY_SECONDS = 0.25
 _read_answer = msgspec.msgpack.Decoder(Answer).decode
 _read_receipt = msgspec.msgpack.Decoder(Receipt).decode
@@ -77,14 +76,14 @@ class Lane:
     def _wake(self) -> None:
         self._sending = self._sending or asyncio.create_task(self._send_all())
 
-    def _waiting(self) -> int:
+    def _has_work(self) -> bool:
         self._admissions = [each for each in self._admissions if not each[1].done()]
-        return len(self._admissions) + len(self._settlements)
+        return bool(self._admissions or self._settlements or self._must_confirm)
 
     async def _send_all(self) -> None:
-        while self._waiting() or self._must_confirm:
+        while self._has_work():
             try:
-                sent = await self._send_next()
+                await self._send_next()
             except LostWritesError as lost:
                 count = len(lost.settlements)
                 log.warning("store lost writes; sending recent settlements again", tenant=self._tenant, count=count)
@@ -93,15 +92,9 @@ class Lane:
                 self.note_fault(error)
                 _fail(self._admissions, error)
                 await asyncio.sleep(_RETRY_SECONDS)
-            else:
-                # A script costs far more than one more call in it, so overlapping calls get a moment to gather.
-                waiting = self._waiting()
-                if sent + waiting > 1 and waiting < _BATCH and not self._singly:
-                    await asyncio.sleep(_GATHER_SECONDS)
         self._sending = None
 
-    async def _send_next(self) -> int:
-        """Returns how many calls were in the batch."""
+    async def _send_next(self) -> None:
         settlements = [args for args, _ in islice(self._settlements, 1 if self._singly else _BATCH)]
         admissions = self._admissions[: 1 - len(settlements) if self._singly else _BATCH]
         size, self._singly = len(settlements) + len(admissions), max(0, self._singly - 1)
@@ -110,7 +103,7 @@ class Lane:
         except ScriptError as error:
             if size > 1:
                 self._singly = size
-                return size
+                return
             failure = "admission failed" if admissions else "settlement failed; its hold will lapse into an estimate"
             log.error(failure, tenant=self._tenant, cause=str(error))
             _fail(admissions, error)
@@ -122,7 +115,6 @@ class Lane:
         for (_, waiting), packed, memo in zip(admissions, answers[::2], answers[1::2], strict=False):
             if not waiting.done():
                 _answer(waiting, packed, memo)
-        return size
 
     async def _await_recovery(self) -> None:
         """Admissions resume once the backlog is in the books, or they would be judged against too little spend."""
