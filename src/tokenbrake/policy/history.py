@@ -1,7 +1,9 @@
 """A request's history, at the cost of what is new in it: entries seen before are hashed, never parsed again."""
 
+import struct
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from itertools import repeat
+from typing import TypeAlias
 
 from msgspec import Raw
 from msgspec.msgpack import encode
@@ -9,16 +11,14 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from tokenbrake.formats.base import Request
 from tokenbrake.model import Turn
+from tokenbrake.policy.hashing import hash_text
 from tokenbrake.tokens import turn_tokens
 
 _TOKENS_PER_REQUEST = 3
 
-
-class Digest(NamedTuple):
-    tokens: int
-    fingerprint: bytes
-    """Of the neutral turn, so that it survives a client moving its cache markers or spelling JSON differently."""
-    is_assistant: bool
+Digest: TypeAlias = bytes
+"""An entry's fingerprint, its tokens, and whether the assistant wrote it. Joined, they read as three columns."""
+_DIGEST = struct.Struct("=8sQ?7x")
 
 
 class DigestCache:
@@ -30,8 +30,8 @@ class DigestCache:
         self.young: dict[int, Digest] = {}
         self._old: dict[int, Digest] = {}
 
-    def revive(self, key: int) -> Digest | None:
-        digest = self._old.get(key)
+    def revive(self, key: int) -> Digest:
+        digest = self._old.get(key, b"")
         return digest and self.add(key, digest)
 
     def add(self, key: int, digest: Digest) -> Digest:
@@ -50,26 +50,23 @@ class History:
         self._first_item = len(request.preamble)
         seed = xxh3_64_intdigest(format_name.encode(), cache.seed)
         self._keys = [xxh3_64_intdigest(part, seed + 1) for part in request.preamble]
-        self._keys += [xxh3_64_intdigest(item, seed) for item in request.items]
-        self._found = list(map(cache.young.get, self._keys))
-        self._new = [at for at, digest in enumerate(self._found) if digest is None and not self._revive(at)]
+        self._keys += map(xxh3_64_intdigest, request.items, repeat(seed))
+        self._found = list(map(cache.young.get, self._keys, repeat(b"")))
+        self._new = [at for at, digest in enumerate(self._found) if not digest and not self._revive(at)]
         self._turns: dict[int, Turn] = {}
         self.new_bytes = sum(len(self._parts[at]) for at in self._new)
 
     def digest(self) -> None:
         for at in self._new:
             turn = self._read(at)
-            fingerprint = xxh3_64_digest(encode((turn.role, turn.text, turn.calls, turn.results, turn.media_digest)))
-            if not (turn.text or turn.calls or turn.results):
-                fingerprint = xxh3_64_digest(fingerprint + turn.aside.encode())
-            digest = Digest(turn_tokens(turn), fingerprint, turn.role == "assistant")
+            digest = _DIGEST.pack(_fingerprint(turn), turn_tokens(turn), turn.role == "assistant")
             self._found[at] = self._cache.add(self._keys[at], digest)
-        tokens, fingerprints, by_assistant = zip(*self._found, strict=True) if self._found else ((), (), ())
-        first = self._first_item
+        table, first = memoryview(b"".join(self._found)), self._first_item
+        fingerprints, tokens, by_assistant = table.cast("Q")[::3], table.cast("Q")[1::3], table[16::24]
         self.tokens: int = _TOKENS_PER_REQUEST + sum(tokens)
         self.item_tokens: Sequence[int] = tokens[first:]
-        self.preamble_fingerprint = b"".join(fingerprints[:first])
-        self._fingerprints = b"".join(fingerprints[first:])
+        self.preamble_fingerprint = bytes(fingerprints[:first])
+        self._fingerprints = bytes(fingerprints[first:])
         self._by_assistant = bytes(by_assistant[first:])
         self.before_prefill = len(self._by_assistant.rstrip(b"\1"))
         """The entries, less a reply at the end that the model is to continue."""
@@ -97,7 +94,7 @@ class History:
 
     def _revive(self, at: int) -> bool:
         self._found[at] = self._cache.revive(self._keys[at])
-        return self._found[at] is not None
+        return bool(self._found[at])
 
     def _read(self, at: int) -> Turn:
         if at in self._turns:
@@ -108,3 +105,11 @@ class History:
         if at >= len(self._parts) - 16:
             self._turns[at] = turn
         return turn
+
+
+def _fingerprint(turn: Turn) -> bytes:
+    """Of the neutral turn, so that it survives a client moving its cache markers or spelling JSON differently."""
+    calls = [(call.name, hash_text(call.arguments), call.id) for call in turn.calls]
+    results = [(hash_text(result.text), result.call_id, result.is_error) for result in turn.results]
+    text = turn.text if turn.text or calls or results else turn.aside
+    return hash_text(text, encode((turn.role, bool(turn.text), calls, results, turn.media_digest)))

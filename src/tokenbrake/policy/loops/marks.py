@@ -5,13 +5,14 @@ from typing import TypeAlias
 from xxhash import xxh3_64_digest
 
 from tokenbrake.config.loops import MEMORY
+from tokenbrake.policy.hashing import hash_text
 
 Mark: TypeAlias = bytes
 MARK_SIZE = 4
 
 
 def mark(text: str, salt: bytes = b"") -> Mark:
-    return xxh3_64_digest(salt + text.encode(errors="surrogatepass"))[:MARK_SIZE]
+    return hash_text(text, salt)[:MARK_SIZE]
 
 
 def joined(*marks: Mark) -> Mark:
