@@ -15,7 +15,7 @@ from tokenbrake.wire.limits import MAX_BODY_BYTES
 
 SERVICE = "envoy.service.ext_proc.v3.ExternalProcessor"
 _SECONDS_FOR_ENVOY_TO_NOTICE = 2
-_OPTIONS = (
+OPTIONS = (
     # Room above the limit, so that a body just past it gets our refusal and not a transport error.
     ("grpc.max_receive_message_length", 2 * MAX_BODY_BYTES),
     ("grpc.max_send_message_length", -1),
@@ -51,7 +51,7 @@ class Server:
     def __init__(self, services: Services, address: str, tls: Tls | None) -> None:
         """Raises OSError when the address cannot be bound."""
         self._services = services
-        self._server = grpc.aio.server(options=_OPTIONS)
+        self._server = grpc.aio.server(options=OPTIONS)
         self._health = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         # With no serialisers, messages come and go as bytes, so that common replies are built only once.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from msgspec import Raw
@@ -165,7 +165,7 @@ class MessagesRequest(Request):
     def hides_input(self) -> bool:
         return bool(self.previous_response_id)
 
-    @property
+    @cached_property
     def server_tools(self) -> int:
         servers = len(json.as_list(self._document.find("mcp_servers")))
         return servers + sum(type_of(tool).startswith(_SERVER_TOOLS) for tool in self._tools)

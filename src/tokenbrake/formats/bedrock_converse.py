@@ -1,6 +1,7 @@
 """Bedrock Converse, and what all of Bedrock's calls share."""
 
 import re
+from functools import cached_property
 from typing import Any
 
 from msgspec import Raw
@@ -131,7 +132,7 @@ class ConverseRequest(Request):
     def meter(self) -> MeterFactory:
         return ConverseMeter
 
-    @property
+    @cached_property
     def server_tools(self) -> int:
         return sum("systemTool" in json.members(tool) for tool in self._tools)
 

@@ -1,6 +1,6 @@
 """Gemini's generateContent, direct and on Vertex."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Raw
@@ -131,7 +131,7 @@ class GeminiRequest(Request):
     def meter(self) -> MeterFactory:
         return partial(GeminiMeter, streams_json=self.stream)
 
-    @property
+    @cached_property
     def server_tools(self) -> int:
         return sum(key not in _FUNCTION_KEYS for tool in self._tools for key in json.members(tool))
 

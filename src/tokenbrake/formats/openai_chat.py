@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Raw
@@ -131,7 +131,7 @@ class ChatRequest(OpenAIRequest):
     def meter(self) -> MeterFactory:
         return partial(ChatMeter, hides_usage=True) if self._hides_usage else ChatMeter
 
-    @property
+    @cached_property
     def server_tools(self) -> int:
         searches = "web_search_options" in self._document.fields or _SEARCHING_MODELS.search(self.model)
         return bool(searches) + sum(type_of(tool) not in ("function", "custom", "") for tool in self._tools)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from msgspec import Raw
@@ -159,7 +160,7 @@ class ResponsesRequest(OpenAIRequest):
     def meter(self) -> MeterFactory:
         return ResponsesMeter
 
-    @property
+    @cached_property
     def server_tools(self) -> int:
         return sum(type_of(tool).startswith(_SERVER_TOOLS) for tool in self._tools)
 

@@ -99,7 +99,7 @@ class Request(ABC):
         thinks = any(json.as_count(self._document.get(*path)) for path in self._budget_paths)
         return MIN_THINKING_BUDGET + 1 if thinks else self._lowest_cap
 
-    @property
+    @cached_property
     def server_tools(self) -> int:
         """How many provider-side tools are offered."""
         return 0

@@ -46,7 +46,7 @@ class Options:
 def serve(options: Options) -> None:
     # gRPC's own log is not JSON, and repeats what ours says.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    _let_threads_finish()
+    let_threads_finish()
     if options.workers == 1:
         _work(options, 0)
         return
@@ -55,7 +55,7 @@ def serve(options: Options) -> None:
         _Supervisor(options, folder).run()
 
 
-def _let_threads_finish() -> None:
+def let_threads_finish() -> None:
     """Each message passes through three threads. By default, each would take the core from the one that woke it."""
     if sys.platform == "linux":
         # A sandbox may refuse this. Threads and workers that start later inherit it.
