@@ -113,7 +113,7 @@ def run(workloads, names):
                 print(row(workload, name, result, direct), flush=True)
     for (workload, name), result in results.items():
         if name in ("LiteLLM", "Portkey") and (ours := results.get((workload, "tokenbrake"))):
-            print(f"{workload}: {name} takes {result.cpu / ours.cpu:.1f} times tokenbrake's CPU")
+            print(f"{workload}: {name} takes {result.cpu / ours.cpu:.2f} times tokenbrake's CPU")
     return results
 
 

@@ -9,8 +9,12 @@ import uvloop
 from grpc_health.v1 import health, health_pb2_grpc
 
 from tests.bench.workloads import script
-from tokenbrake.extproc import ext_proc_pb2 as pb
+from tokenbrake.engine.commands import UNCHANGED
+from tokenbrake.extproc.ext_proc_pb2 import ProcessingRequest
+from tokenbrake.extproc.messages import write_proceed
+from tokenbrake.extproc.server import OPTIONS, SERVICE
 from tokenbrake.local.provider import Provider
+from tokenbrake.local.workers import let_threads_finish
 
 
 async def provider(port):
@@ -22,15 +26,19 @@ async def provider(port):
 
 
 async def noop(socket):
-    async def process(_, context):
-        while (message := await context.read()) is not grpc.aio.EOF:
-            await context.write(pb.ProcessingResponse(**{message.WhichOneof("request"): {}}))
+    """On tokenbrake's own transport settings, so that it shows what no work on the engine could remove."""
 
-    handler = grpc.stream_stream_rpc_method_handler(
-        process, pb.ProcessingRequest.FromString, pb.ProcessingResponse.SerializeToString
-    )
-    service = grpc.method_handlers_generic_handler("envoy.service.ext_proc.v3.ExternalProcessor", {"Process": handler})
-    server = grpc.aio.server(handlers=[service])
+    async def process(_, context):
+        while (data := await context.read()) is not grpc.aio.EOF:
+            message = ProcessingRequest.FromString(data)
+            await context.write(write_proceed(message.WhichOneof("request"), UNCHANGED))
+            if message.response_body.end_of_stream:
+                return
+
+    let_threads_finish()
+    gc.freeze()
+    server = grpc.aio.server(options=OPTIONS)
+    server.add_registered_method_handlers(SERVICE, {"Process": grpc.stream_stream_rpc_method_handler(process)})
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     server.add_insecure_port(f"unix:{socket}")
     await server.start()

@@ -58,6 +58,16 @@ def histories():
                 drive(running, lambda client, turns=turns: converse(client, turns))
 
 
+def lone_client():
+    async def median_ms(client):
+        await in_parallel(1, 500, lambda: client.ask([user_message(2000)]))
+        return statistics.median(client.seconds) * 1000
+
+    with contenders.provider() as upstream, contenders.tokenbrake(upstream) as running:
+        added = drive(running, median_ms) - drive(Running(upstream, []), median_ms)
+        print(f"small calls, one at a time: {added:.1f} ms added at the median")
+
+
 def streams():
     with gateway() as running:
         for events in (2000, 20_000):
@@ -114,9 +124,9 @@ def cold_request(gap=0.05):
             messages = [
                 json.dumps({"role": roles[n % 2], "content": text(10**7 // count)}).encode() for n in range(count)
             ]
-            seconds, before, during = drive(running, lambda client, messages=messages: run(client, messages))
+            took, before, during = drive(running, lambda client, messages=messages: run(client, messages))
             lag = f"p99 lag {before:.0f} ms before, {during:.0f} ms during"
-            print(f"10 MB in {count:,} messages: read in {seconds:.1f} s; {lag}")
+            print(f"10 MB in {count:,} messages: read in {took:.1f} s; {lag}")
 
 
 def store(sessions=1_000_000):
@@ -138,15 +148,33 @@ def store(sessions=1_000_000):
             drive(running, lambda client: small_calls(client, 100))
 
 
+def seconds(job):
+    started = time.perf_counter()
+    job()
+    return time.perf_counter() - started
+
+
+def command(*args):
+    return lambda: subprocess.run([sys.executable, "-m", "tokenbrake", *args], capture_output=True, check=True)
+
+
+def replay():
+    def conversation(turns):
+        messages = [{"role": "user", "content": text(2000)}]
+        for turn in range(turns):
+            call = {"id": f"call_{turn}", "function": {"name": "read_file", "arguments": json.dumps({"path": turn})}}
+            messages.append({"role": "assistant", "tool_calls": [call]})
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": text(3800)})
+        return json.dumps({"model": "gpt-4o", "messages": messages})
+
+    with contenders.scratch() as folder:
+        for count, turns in ((1, 100), (100, 100), (10, 1000)):
+            (file := folder / "saved.jsonl").write_text("\n".join(conversation(turns) for _ in range(count)))
+            size = f"{count} conversations of {turns:,} turns, {file.stat().st_size / 1e6:.1f} MB"
+            print(f"replay of {size}: {seconds(command('replay', file)):.1f} s")
+
+
 def start():
-    def seconds(job):
-        started = time.perf_counter()
-        job()
-        return time.perf_counter() - started
-
-    def command(*args):
-        return lambda: subprocess.run([sys.executable, "-m", "tokenbrake", *args], capture_output=True, check=True)
-
     def stack():
         with running_stack("http://127.0.0.1:9"):
             pass
@@ -157,6 +185,6 @@ def start():
 
 
 if __name__ == "__main__":
-    for part in (histories, streams, formats, cold_request, store, start):
+    for part in (histories, lone_client, streams, formats, cold_request, store, replay, start):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()
