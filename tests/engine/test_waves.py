@@ -14,33 +14,34 @@ class Worker:
         await asyncio.sleep(0)
         return call
 
+    async def get_busy(self):
+        assert all([(await self.arrive(0.001, open_calls=1)).done() for _ in range(200)])
 
-async def test_sparse_calls_never_wait():
+
+async def test_calls_at_a_moderate_rate_never_wait_even_in_small_bursts():
     worker = Worker()
-    assert all([(await worker.arrive(0.02, open_calls=500)).done() for _ in range(5)])
-
-
-async def test_a_lone_client_never_waits_however_fast():
-    worker = Worker()
-    assert all([(await worker.arrive(0, open_calls=1)).done() for _ in range(5)])
+    assert all([(await worker.arrive(gap, open_calls=500)).done() for gap in (0.03, 0, 0, 0) * 100])
 
 
 async def test_a_wave_goes_once_every_open_call_is_in_it():
     worker = Worker()
-    first, *others, last = [await worker.arrive(0.001, open_calls=3) for _ in range(4)]
+    await worker.get_busy()
 
-    assert first.done()
-    assert last.done()
+    early = [await worker.arrive(0.001, open_calls=3) for _ in range(2)]
+    assert not any(call.done() for call in early)
+    last = await worker.arrive(0.001, open_calls=3)
     await asyncio.sleep(0)
-    assert all(call.done() for call in others)
+
+    assert all(call.done() for call in (*early, last))
 
 
-async def test_a_wave_outlives_a_call_that_hangs_up_and_calm_returns_after_it():
+async def test_a_wave_outlives_a_call_that_hangs_up_and_none_forms_after_a_lull():
     worker = Worker()
-    _, gone, waiting = [await worker.arrive(0.001, open_calls=500) for _ in range(3)]
+    await worker.get_busy()
+    gone, waiting = [await worker.arrive(0.001, open_calls=500) for _ in range(2)]
     assert not waiting.done()
 
     gone.cancel()
     await waiting
 
-    assert (await worker.arrive(0.02, open_calls=500)).done()
+    assert (await worker.arrive(1, open_calls=500)).done()
