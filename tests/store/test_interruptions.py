@@ -3,7 +3,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.store.books import Books, budget, request, until
+from tests.store.books import LAPSES_AT_ONCE, Books, budget, request, until
 from tests.support.redis import Cluster, Relay, Standalone
 from tokenbrake.store.connection import StoreUnavailableError
 from tokenbrake.store.scripts import ScriptError
@@ -105,6 +105,19 @@ async def test_a_damaged_record_fails_only_its_own_calls(books):
     assert (first.outcome, last.outcome) == ("held", "held")
     assert (receipts[0], receipts[1].calls) == (None, 1)
     assert not books.ledger.fault
+
+
+async def test_a_lapsed_hold_on_a_damaged_record_keeps_no_other_from_being_charged(books):
+    for session in ("s", "damaged", "s", "damaged", "s"):
+        await books.hold(USER, session=session, lease=LAPSES_AT_ONCE)
+    await books.ledger.client.set(f"{books.prefix}session:damaged", b"\xc1", ex=60)
+
+    assert await books.ledger.sweep(books.tenant) == 3
+    assert await books.standing(USER) == (300, 400)
+
+    await books.ledger.client.delete(f"{books.prefix}session:damaged")
+    assert await books.ledger.sweep(books.tenant) == 2
+    assert await books.standing(USER) == (500, 0)
 
 
 @pytest.mark.parametrize("goes_on", [True, False], ids=["under load", "while idle"])

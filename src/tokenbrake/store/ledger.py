@@ -19,6 +19,7 @@ _EXTEND = Script("extend", BOOKS, flags="allow-oom")
 _RENEW = Script("renew", BOOKS, flags="allow-oom")
 _SWEEP = Script("sweep", BOOKS, flags="allow-oom")
 _JOB = Script("job", flags="no-writes")
+_SWEPT_AT_ONCE = 200
 _TENANT_LIFE = 400 * 86400
 log = structlog.get_logger()
 
@@ -91,11 +92,18 @@ class Ledger:
         return job
 
     async def sweep(self, tenant: str) -> int:
-        """Charges the holds of dead sidecars; returns how many there were."""
-        total, more = 0, True
+        """Charges the holds of dead sidecars; returns how many there were. Those on damaged records stay."""
+        total, skipped, size, more = 0, 0, _SWEPT_AT_ONCE, True
         while more:
-            lapsed, more = await _SWEEP.run(self.client, tenant)
-            total += lapsed
+            try:
+                lapsed, more = await _SWEEP.run(self.client, tenant, skipped, size)
+                total += lapsed
+            except ScriptError:
+                skipped, size = skipped + (size == 1), 1
+                if skipped > _SWEPT_AT_ONCE:
+                    raise
+        if skipped:
+            log.error("lapsed holds on damaged records cannot be charged", tenant=tenant, count=skipped)
         return total
 
     async def register_tenants(self) -> None:

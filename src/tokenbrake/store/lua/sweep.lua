@@ -1,7 +1,8 @@
--- Charges lapsed holds and prunes the indexes. Returns how many holds lapsed, and 1 if there is more to do.
+-- Charges lapsed holds and prunes the indexes. ARGV: how many holds to pass over, and the most to charge.
+-- Returns how many holds lapsed, and 1 if there is more to do.
 local BATCH, MOST_BURNING, MOST_BUDGETS = 200, 1000, 10000
 
-local lapsed = lapse_holds(BATCH)
+local lapsed = lapse_holds(ARGV[1], ARGV[2])
 commit_tallies()
 commit()
 
@@ -15,4 +16,4 @@ end
 redis.call('ZREMRANGEBYSCORE', key.stops, '-inf', whole(now - MINUTE))
 redis.call('ZREMRANGEBYRANK', key.burning, 0, -MOST_BURNING - 1)
 redis.call('ZREMRANGEBYRANK', key.budgets, 0, -MOST_BUDGETS - 1)
-return { lapsed, (lapsed == BATCH or #expired == BATCH) and 1 or 0 }
+return { lapsed, (lapsed == tonumber(ARGV[2]) or #expired == BATCH) and 1 or 0 }

@@ -39,8 +39,8 @@ local function negated(usage)
 end
 
 -- A call whose sidecar died is charged its last estimate. The hold stays on record, so that a late settlement can correct it.
-local function lapse_holds(most)
-  local calls = redis.call('ZRANGE', key.leases, '-inf', whole(now), 'BYSCORE', 'LIMIT', 0, most)
+local function lapse_holds(skipped, most)
+  local calls = redis.call('ZRANGE', key.leases, '-inf', whole(now), 'BYSCORE', 'LIMIT', skipped, most)
   for _, call in ipairs(calls) do
     local hold = find(key.hold(call))
     if hold then
