@@ -6,6 +6,7 @@ import pytest
 from tests.store.books import LAPSES_AT_ONCE, Books, budget, request, until
 from tests.support.redis import Cluster, Relay, Standalone
 from tokenbrake.store.connection import StoreUnavailableError
+from tokenbrake.store.messages import RateRef
 from tokenbrake.store.scripts import ScriptError
 
 USER = budget("user", 100_000)
@@ -32,9 +33,10 @@ async def test_flushed_scripts_are_sent_again(store, books):
 
 
 async def test_an_admission_that_is_sent_twice_holds_once(books):
-    call = await books.hold(USER)
-    await books.admit(call)
-    assert await books.standing(USER) == (0, 200)
+    narrow = budget("user", 250)
+    call = await books.hold(narrow, rates=[RateRef("user", "u", "concurrent_calls", 1000, 1)])
+    assert (await books.admit(call)).outcome == "held"
+    assert await books.standing(narrow) == (0, 200)
 
 
 async def test_a_batch_settles_before_it_admits(books):
@@ -105,6 +107,35 @@ async def test_a_damaged_record_fails_only_its_own_calls(books):
     assert (first.outcome, last.outcome) == ("held", "held")
     assert (receipts[0], receipts[1].calls) == (None, 1)
     assert not books.ledger.fault
+
+
+async def test_a_steady_flow_of_settlements_does_not_starve_the_batch_of_a_damaged_call(books):
+    flow = [await books.hold(USER) for _ in range(20)]
+    await books.ledger.client.set(f"{books.prefix}session:damaged", b"\xc1", ex=60)
+
+    def settle_next(_=None):
+        if flow:
+            books.settle(flow.pop(), 1, 1).add_done_callback(settle_next)
+
+    settle_next()
+    settle_next()
+    admissions = (books.admit(request(USER, session=name)) for name in ("damaged", "s"))
+    failure, verdict = await asyncio.gather(*admissions, return_exceptions=True)
+
+    assert isinstance(failure, ScriptError)
+    assert verdict.outcome == "held"
+    assert flow
+    await until(lambda: not (flow or books.ledger.backlog))
+
+
+async def test_an_admission_waits_for_all_the_settlements_that_the_store_lost(books):
+    limited = budget("user", 20_000)
+    calls = await asyncio.gather(*(books.hold(limited, tokens=1, cap=1) for _ in range(200)))
+    await asyncio.gather(*(books.settle(call, 99, 0) for call in calls))
+    async for name in books.ledger.client.scan_iter(f"{books.prefix}*", count=1000):
+        await books.ledger.client.delete(name)
+
+    assert (await books.admit(request(limited, tokens=5000))).outcome == "spent"
 
 
 async def test_a_lapsed_hold_on_a_damaged_record_keeps_no_other_from_being_charged(books):

@@ -10,7 +10,7 @@ from tokenbrake.store.connection import Client
 from tokenbrake.store.scripts import TIMEOUT, Script
 
 BOOKS = ("sessions", "budgets", "rates", "statistics", "books")
-_LIBRARIES = (*BOOKS, "threads", "ladder", "graph", "verdict", "admit", "settle")
+_LIBRARIES = (*BOOKS, "threads", "ladder", "graph", "verdict", "settle", "admit")
 _ADMITTING = Script("batch", _LIBRARIES)
 # Settling frees holds and must not be lost, so by itself it runs when Redis is full too.
 _SETTLING = Script("batch", _LIBRARIES, flags="allow-oom")

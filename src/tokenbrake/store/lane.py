@@ -28,8 +28,6 @@ class Lane:
         self._admissions: list[_Admission] = []
         self._settlements: deque[tuple[Args, asyncio.Future[Receipt | None]]] = deque()
         self._must_confirm = False
-        self._singly = 0
-        """How many calls of a failed batch are still to go alone, so that a damaged record fails only its own."""
         self._sending: asyncio.Task[None] | None = None
         self._recovering: asyncio.Task[None] | None = None
         self.fault = ""
@@ -76,14 +74,12 @@ class Lane:
     def _wake(self) -> None:
         self._sending = self._sending or asyncio.create_task(self._send_all())
 
-    def _has_work(self) -> bool:
-        self._admissions = [each for each in self._admissions if not each[1].done()]
-        return bool(self._admissions or self._settlements or self._must_confirm)
-
     async def _send_all(self) -> None:
-        while self._has_work():
+        while self._admissions or self._settlements or self._must_confirm:
+            # An admission waits for all earlier settlements, or it would be judged against too little spend.
+            admissions = self._admissions[:_BATCH] if self.backlog <= _BATCH else []
             try:
-                await self._send_next()
+                await self._send(min(self.backlog, _BATCH), admissions)
             except LostWritesError as lost:
                 count = len(lost.settlements)
                 log.warning("store lost writes; sending recent settlements again", tenant=self._tenant, count=count)
@@ -92,29 +88,37 @@ class Lane:
                 self.note_fault(error)
                 _fail(self._admissions, error)
                 await asyncio.sleep(_RETRY_SECONDS)
+            self._admissions = _unanswered(self._admissions)
         self._sending = None
 
-    async def _send_next(self) -> None:
-        settlements = [args for args, _ in islice(self._settlements, 1 if self._singly else _BATCH)]
-        admissions = self._admissions[: 1 - len(settlements) if self._singly else _BATCH]
-        size, self._singly = len(settlements) + len(admissions), max(0, self._singly - 1)
+    async def _send(self, oldest: int, admissions: list[_Admission]) -> None:
+        """Sends that many settlements from the head of the queue, and the admissions."""
+        settlements, admissions = [args for args, _ in islice(self._settlements, oldest)], _unanswered(admissions)
         try:
             receipts, answers = await self._batches.send(settlements, [packed for packed, _ in admissions])
         except ScriptError as error:
-            if size > 1:
-                self._singly = size
-                return
+            if oldest + len(admissions) > 1:
+                return await self._send_singly(oldest, admissions)
             failure = "admission failed" if admissions else "settlement failed; its hold will lapse into an estimate"
             log.error(failure, tenant=self._tenant, cause=str(error))
             _fail(admissions, error)
-            receipts, answers = [b""] * len(settlements), []
+            receipts, answers = [b""] * oldest, []
         self._must_confirm = False
         for packed in receipts:
-            self._settlements.popleft()[1].set_result(_receipt(packed))
+            _, receipt = self._settlements.popleft()
+            if not receipt.cancelled():
+                receipt.set_result(_receipt(packed))
         # Admissions that missed their deadline stay in the queue, and go again by the clock just heard.
         for (_, waiting), packed, memo in zip(admissions, answers[::2], answers[1::2], strict=False):
             if not waiting.done():
                 _answer(waiting, packed, memo)
+
+    async def _send_singly(self, oldest: int, admissions: list[_Admission]) -> None:
+        """So that a damaged record fails only its own calls."""
+        for _ in range(oldest):
+            await self._send(1, [])
+        for admission in admissions:
+            await self._send(0, [admission])
 
     async def _await_recovery(self) -> None:
         """Admissions resume once the backlog is in the books, or they would be judged against too little spend."""
@@ -157,7 +161,10 @@ def _receipt(packed: bytes) -> Receipt | None:
         return None
 
 
+def _unanswered(admissions: list[_Admission]) -> list[_Admission]:
+    return [each for each in admissions if not each[1].done()]
+
+
 def _fail(admissions: list[_Admission], error: Exception) -> None:
-    for _, waiting in admissions:
-        if not waiting.done():
-            waiting.set_exception(error)
+    for _, waiting in _unanswered(admissions):
+        waiting.set_exception(error)

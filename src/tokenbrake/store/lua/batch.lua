@@ -7,7 +7,8 @@ local first_admission = FIRST_SETTLEMENT + SETTLEMENT_ARGS * ARGV[4]
 local worker, receipts, answers = key.worker(ARGV[1]), {}, {}
 
 -- A worker sends its settlements in order, so one number tells which were applied.
-local applied = find(worker) or 0
+local is_probe = #ARGV < FIRST_SETTLEMENT and ARGV[2] == '0'
+local applied = not is_probe and find(worker) or 0
 -- A failover or a crash lost some, which the worker must send again first.
 if applied < tonumber(ARGV[2]) then return { now } end
 

@@ -31,6 +31,8 @@ end
 -- Returns the answer, and the memo of the call's thread.
 local function admit(admission)
   local op = cmsgpack.unpack(admission)
+  -- An earlier try may have left a hold, which must not count against its own call.
+  release(op)
   local account = op.account
   local thread, thread_id, link = identify(account, op.links, op.call)
   local session = session_of(account)
@@ -50,8 +52,7 @@ local function admit(admission)
     -- Shadow mode holds what enforcing would, or later calls would seem to be short of room.
     local as_enforced = not op.obeys_stop and answer.shadow and answer.shadow.outcome == 'held'
     local cap = as_enforced and answer.shadow.cap or verdict.cap
-    -- A hold that is already there was taken by this same admission, whose reply was lost.
-    if not find(key.hold(op.call)) then take_hold(op.call, hold_for(op, priced, cap), op.lease) end
+    take_hold(op.call, hold_for(op, priced, cap), op.lease)
     if link then claim_link(link) end
     if op.parent then answer.edges = note_delegation(account.session, session, op.parent, op.node) end
   end
