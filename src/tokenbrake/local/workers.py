@@ -57,7 +57,7 @@ def serve(options: Options) -> None:
 
 def let_threads_finish() -> None:
     """Each message passes through three threads. By default, each would take the core from the one that woke it."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
         # A sandbox may refuse this. Threads and workers that start later inherit it.
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

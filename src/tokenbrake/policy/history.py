@@ -17,7 +17,7 @@ from tokenbrake.tokens import turn_tokens
 _TOKENS_PER_REQUEST = 3
 
 Digest: TypeAlias = bytes
-"""An entry's fingerprint, its tokens, and whether the assistant wrote it. Joined, they read as three columns."""
+"""An entry's fingerprint, its tokens, and whether the assistant wrote it. Each takes one word of 8 bytes."""
 _DIGEST = struct.Struct("=8sQ?7x")
 
 
@@ -61,8 +61,8 @@ class History:
             turn = self._read(at)
             digest = _DIGEST.pack(_fingerprint(turn), turn_tokens(turn), turn.role == "assistant")
             self._found[at] = self._cache.add(self._keys[at], digest)
-        table, first = memoryview(b"".join(self._found)), self._first_item
-        fingerprints, tokens, by_assistant = table.cast("Q")[::3], table.cast("Q")[1::3], table[16::24]
+        fingerprints, tokens, by_assistant = _columns(self._found)
+        first = self._first_item
         self.tokens: int = _TOKENS_PER_REQUEST + sum(tokens)
         self.item_tokens: Sequence[int] = tokens[first:]
         self.preamble_fingerprint = bytes(fingerprints[:first])
@@ -105,6 +105,12 @@ class History:
         if at >= len(self._parts) - 16:
             self._turns[at] = turn
         return turn
+
+
+def _columns(digests: list[Digest]) -> tuple[memoryview, memoryview, memoryview]:
+    table = memoryview(b"".join(digests))
+    words = table.cast("Q")
+    return words[0::3], words[1::3], table[2 * words.itemsize :: _DIGEST.size]
 
 
 def _fingerprint(turn: Turn) -> bytes:
