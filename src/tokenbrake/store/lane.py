@@ -98,7 +98,8 @@ class Lane:
             receipts, answers = await self._batches.send(settlements, [packed for packed, _ in admissions])
         except ScriptError as error:
             if oldest + len(admissions) > 1:
-                return await self._send_singly(oldest, admissions)
+                await self._send_singly(oldest, admissions)
+                return
             failure = "admission failed" if admissions else "settlement failed; its hold will lapse into an estimate"
             log.error(failure, tenant=self._tenant, cause=str(error))
             _fail(admissions, error)
