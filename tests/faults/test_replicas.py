@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import ExitStack
+from queue import Queue
 
 import grpc
 import pytest
@@ -12,7 +13,10 @@ from tests.faults.traffic import STREAM_END, Traffic, assert_books_equal_bill, e
 from tests.support.gateway import new_id, question, running_gateway
 from tests.support.stack import eventually
 from tokenbrake.config.policy import Policy
+from tokenbrake.extproc.ext_proc_pb2 import ProcessingRequest
+from tokenbrake.extproc.server import SERVICE
 from tokenbrake.local.provider import Answer
+from tokenbrake.model import PROBE_PATH
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +58,23 @@ def test_sigterm_lets_streams_finish_and_no_client_sees_an_error(gateway, victim
     assert events(gateway, "draining")[-1]["calls"]
     assert {reply.status for reply in traffic.replies} == {200}
     assert_books_equal_bill(gateway, traffic.session)
+
+
+def test_a_draining_sidecar_keeps_the_connection_until_its_last_reply_can_be_read(victim):
+    messages, probe = Queue(), {"key": ":path", "raw_value": PROBE_PATH.encode()}
+    last = ProcessingRequest(request_headers={"headers": {"headers": [probe]}, "end_of_stream": True})
+    with grpc.insecure_channel(f"unix:{victim.sockets[0]}") as channel:
+        rpc = channel.stream_stream(f"/{SERVICE}/Process")(iter(messages.get, None))
+        victim.process.signal(signal.SIGTERM)
+        eventually(lambda: health(victim) == HealthCheckResponse.NOT_SERVING)
+
+        messages.put(last.SerializeToString())
+        messages.put(None)
+
+        assert b"probe" in next(rpc)
+        with pytest.raises(grpc.FutureTimeoutError):
+            rpc.exception(timeout=0.2)
+    assert victim.process.wait(20) == 0
 
 
 def test_after_sigkill_holds_lapse_into_estimates_and_the_other_sidecars_holds_stay(gateway, victim):

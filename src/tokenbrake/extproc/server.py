@@ -51,6 +51,7 @@ class Server:
     def __init__(self, services: Services, address: str, tls: Tls | None) -> None:
         """Raises OSError when the address cannot be bound."""
         self._services = services
+        self._is_draining = False
         self._server = grpc.aio.server(options=OPTIONS)
         self._health = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
@@ -75,6 +76,7 @@ class Server:
         await self._server.start()
 
     async def drain(self, seconds: float) -> None:
+        self._is_draining = True
         await self._health.enter_graceful_shutdown()
         await asyncio.sleep(min(seconds, _SECONDS_FOR_ENVOY_TO_NOTICE))
         await self._server.stop(seconds)
@@ -84,6 +86,9 @@ class Server:
 
     async def _process(self, _: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]) -> None:
         await Stream(self._services, context).run()
+        if self._is_draining:
+            # The last RPC takes the connection with it, and Envoy drops unread replies once a write to that fails.
+            await asyncio.sleep(_SECONDS_FOR_ENVOY_TO_NOTICE)
 
 
 def _credentials(tls: Tls) -> grpc.ServerCredentials:
