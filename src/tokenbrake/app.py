@@ -18,6 +18,7 @@ from tokenbrake.config.load import PolicyError, load_policy
 from tokenbrake.engine import keeper
 from tokenbrake.engine.rules import Rules
 from tokenbrake.engine.services import Services
+from tokenbrake.extproc.scheduling import schedule_by_load
 from tokenbrake.extproc.server import Server, Tls
 from tokenbrake.store.connection import StoreUnavailableError, connect
 from tokenbrake.store.ledger import Ledger
@@ -68,6 +69,7 @@ async def run_worker(settings: Settings, is_reachable: Callable[[], Awaitable[bo
         if settings.admin:
             await _serve_admin(stack, services, settings.admin, settings.tokens, is_ready)
         duties = [keeper.tend_calls(services), keeper.sweep(services), services.watch.run(settings.console_url)]
+        duties.append(schedule_by_load())
         duties += [_follow_policy(services, settings.config, version, hangup)] if settings.config else []
         # A duty that dies takes the worker with it, rather than leave leases unrenewed.
         async with asyncio.TaskGroup() as group:

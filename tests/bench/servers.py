@@ -12,9 +12,9 @@ from tests.bench.workloads import script
 from tokenbrake.engine.commands import UNCHANGED
 from tokenbrake.extproc.ext_proc_pb2 import ProcessingRequest
 from tokenbrake.extproc.messages import write_proceed
+from tokenbrake.extproc.scheduling import schedule_by_load
 from tokenbrake.extproc.server import OPTIONS, SERVICE
 from tokenbrake.local.provider import Provider
-from tokenbrake.local.workers import let_threads_finish
 
 
 async def provider(port):
@@ -35,14 +35,13 @@ async def noop(socket):
             if message.response_body.end_of_stream:
                 return
 
-    let_threads_finish()
     gc.freeze()
     server = grpc.aio.server(options=OPTIONS)
     server.add_registered_method_handlers(SERVICE, {"Process": grpc.stream_stream_rpc_method_handler(process)})
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     server.add_insecure_port(f"unix:{socket}")
     await server.start()
-    await server.wait_for_termination()
+    await asyncio.gather(schedule_by_load(), server.wait_for_termination())
 
 
 if __name__ == "__main__":

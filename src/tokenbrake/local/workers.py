@@ -46,21 +46,12 @@ class Options:
 def serve(options: Options) -> None:
     # gRPC's own log is not JSON, and repeats what ours says.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    let_threads_finish()
     if options.workers == 1:
         _work(options, 0)
         return
     with tempfile.TemporaryDirectory(prefix="tokenbrake-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         _Supervisor(options, folder).run()
-
-
-def let_threads_finish() -> None:
-    """Each message passes through three threads. By default, each would take the core from the one that woke it."""
-    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
-        # A sandbox may refuse this. Threads and workers that start later inherit it.
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _work(options: Options, index: int) -> None:
