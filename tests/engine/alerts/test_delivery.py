@@ -145,11 +145,12 @@ async def test_a_worker_that_ends_mid_message_leaves_nothing_to_send_twice(ledge
 async def test_alerts_outlast_an_outage_of_redis(ledger, inbox, redis_server):
     async with Replicas(ledger, notify={"p2": inbox.webhook("chat")}).running() as replicas:
         redis_server.kill()
-        replicas.see("one")
+        # A name of its own: on a busy disk the kill can undo the last flush, and earlier tests' alerts count as told.
+        replicas.see("outlasting")
         await asyncio.sleep(0.3)
         redis_server.start()
         await until(lambda: inbox.received)
-    assert sessions_in(inbox.texts("chat")) == ["one"]
+    assert sessions_in(inbox.texts("chat")) == ["outlasting"]
 
 
 async def test_a_full_redis_pages_through_that_same_redis(ledger, inbox, redis):
