@@ -99,7 +99,9 @@ class Ledger:
                 lapsed, more = await _SWEEP.run(self.client, tenant, skipped, size)
                 total += lapsed
             except ScriptError:
-                skipped, size = skipped + (size == 1), 1
+                if size == 1:
+                    skipped += 1
+                size = 1
                 if skipped > _SWEPT_AT_ONCE:
                     raise
         if skipped:

@@ -6,8 +6,9 @@ local FIRST_SETTLEMENT, SETTLEMENT_ARGS = 5, 5
 local first_admission = FIRST_SETTLEMENT + SETTLEMENT_ARGS * ARGV[4]
 local worker, receipts, answers = key.worker(ARGV[1]), {}, {}
 
--- A worker sends its settlements in order, so one number tells which were applied.
+-- A probe reads no record, so that a damaged one cannot prolong an outage.
 local is_probe = #ARGV < FIRST_SETTLEMENT and ARGV[2] == '0'
+-- A worker sends its settlements in order, so one number tells which were applied.
 local applied = not is_probe and find(worker) or 0
 -- A failover or a crash lost some, which the worker must send again first.
 if applied < tonumber(ARGV[2]) then return { now } end
@@ -25,7 +26,7 @@ end
 -- The sidecar has given up on late admissions, and may have settled their calls already.
 if now <= tonumber(ARGV[3]) then
   for position = first_admission, #ARGV do
-    answers[#answers + 1], answers[#answers + 2] = admit(ARGV[position])
+    answers[#answers + 1], answers[#answers + 2] = admit(cmsgpack.unpack(ARGV[position]))
   end
 end
 

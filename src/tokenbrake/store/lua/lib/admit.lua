@@ -29,8 +29,7 @@ local function hold_for(op, priced, cap)
 end
 
 -- Returns the answer, and the memo of the call's thread.
-local function admit(admission)
-  local op = cmsgpack.unpack(admission)
+local function admit(op)
   -- An earlier try may have left a hold, which must not count against its own call.
   release(op)
   local account = op.account
