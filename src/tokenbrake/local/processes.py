@@ -101,13 +101,18 @@ class Process:
 
 
 def claim_port(port: int = 0) -> int:
-    """Check that a server could listen on this loopback port. Without one, pick a free port."""
+    """Check that a server could listen on this loopback port. Without one, pick a free port and reserve it."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             probe.bind((LOOPBACK, port))
         except OSError as error:
             raise LaunchError(f"cannot listen on port {port}: {error.strerror}") from error
+        if not port:
+            # A closed connection keeps the kernel from picking the port again for a minute, yet lets a server take it.
+            probe.listen()
+            with socket.create_connection(probe.getsockname()):
+                probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 
