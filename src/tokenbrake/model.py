@@ -50,6 +50,8 @@ class Turn(Struct, frozen=True):
     """A bounded estimate for what is billed and is not text: media, token ids, sealed thinking, markup."""
     media_digest: int = 0
     """Tells one screenshot from the next; 0 without media."""
+    left_out: tuple[str, ...] = ()
+    """Billed text from the middles of huge texts, of which the other fields hold only the ends and a hash."""
 
 
 class Usage(Struct, frozen=True):

@@ -73,6 +73,8 @@ def count_tokens(text: str) -> int:
 
 def turn_tokens(turn: Turn) -> int:
     tokens = _PER_MESSAGE + count_tokens(turn.text) + count_tokens(turn.aside) + turn.media_tokens
+    for piece in turn.left_out:
+        tokens += count_tokens(piece)
     for call in turn.calls:
         tokens += _PER_CALL + count_tokens(call.name) + count_tokens(call.arguments)
     for result in turn.results:

@@ -84,7 +84,7 @@ def provider():
 
 
 @contextmanager
-def envoy(upstream, with_processor=False):
+def envoy(upstream, with_processor=False, edit_envoy=None):
     address = LOOPBACK, claim_port()
     with scratch() as folder, ExitStack() as stack:
         socket = folder / "noop"
@@ -93,13 +93,15 @@ def envoy(upstream, with_processor=False):
         if not with_processor:
             filters = http_manager(config)["http_filters"]
             filters[:] = [each for each in filters if each["name"] != "tokenbrake"]
+        if edit_envoy:
+            edit_envoy(config)
         processes.append(stack.enter_context(started(envoy_process(config, folder), address)))
         yield Running(f"http://{LOOPBACK}:{address[1]}", processes)
 
 
 @contextmanager
-def tokenbrake(upstream, policy=POLICY):
-    with running_stack(upstream, policy) as stack:
+def tokenbrake(upstream, policy=POLICY, edit_envoy=None):
+    with running_stack(upstream, policy, edit_envoy=edit_envoy) as stack:
         yield Running(stack.url, stack.processes, redis_url=stack.redis_url)
 
 

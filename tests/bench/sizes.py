@@ -1,20 +1,19 @@
 """How the cost grows with the input: `python -m tests.bench.sizes [PART...]`, where a part is a function below."""
 
 import asyncio
-import gc
 import json
 import statistics
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-import aiohttp
 import uvloop
 from redis import Redis
 
 from tests.bench import contenders
 from tests.bench.admin import fill
+from tests.bench.cold import cold_request
 from tests.bench.contenders import POLICY, Running
 from tests.bench.workloads import Client, connect, converse, in_parallel, text, user_message
 from tests.support.agents import AGENTS, ChatAgent, keep_working
@@ -87,46 +86,6 @@ def formats():
             with cost(f"{label}, 100 turns, one at a time", Running(stack.url, stack.stack.processes), 200):
                 for agent in (kind(stack), kind(stack)):
                     assert {agent.turn(text(3800)).status for _ in range(100)} == {200}
-
-
-def cold_request(gap=0.05):
-    """The large request is refused once it has been read, so that the provider is not the one who stalls."""
-    refused = {"when": {"agent": "large"}, "budgets": [{"scope": "session", "tokens": 1}]}
-
-    async def run(client, messages):
-        arrivals = []
-
-        async def listen():
-            async with client.open([user_message(200)], {"x-gap": str(gap), "x-events": "500"}, stream=True) as reply:
-                previous = None
-                async for _ in reply.content.iter_any():
-                    now = time.perf_counter()
-                    arrivals.append((now, now - (previous or now) - gap))
-                    previous = now
-
-        listeners = [asyncio.create_task(listen()) for _ in range(200)]
-        await asyncio.sleep(4)
-        started = time.perf_counter()
-        with suppress(aiohttp.ClientResponseError):
-            await client.ask(messages, {"x-agent-id": "large"})
-        ended = time.perf_counter()
-        await asyncio.sleep(0.5)
-        for listener in listeners:
-            listener.cancel()
-        windows = ((started - 2, started), (started, ended + 0.5))
-        lags = ([lag for at, lag in arrivals if first < at < last] for first, last in windows)
-        return ended - started, *(statistics.quantiles(each, n=100)[98] * 1000 for each in lags)
-
-    gc.disable()
-    with gateway({**POLICY, "overrides": [refused]}) as running:
-        for count in (1, 2500, 50_000):
-            roles = ("user", "assistant")
-            messages = [
-                json.dumps({"role": roles[n % 2], "content": text(10**7 // count)}).encode() for n in range(count)
-            ]
-            took, before, during = drive(running, lambda client, messages=messages: run(client, messages))
-            lag = f"p99 lag {before:.0f} ms before, {during:.0f} ms during"
-            print(f"10 MB in {count:,} messages: read in {took:.1f} s; {lag}")
 
 
 def store(sessions=1_000_000):

@@ -1,6 +1,8 @@
 """Work on a large input, kept from holding up the other calls."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -10,6 +12,9 @@ HUGE_BYTES = 4 << 20
 """Past this size, so does a mere copy."""
 
 _BREATH_SECONDS = 0.02
+_STINT_SECONDS = 0.003
+
+_thread = threading.local()
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -21,4 +26,16 @@ async def aside(
     """Copying and parsing hold the GIL even in a thread, so between such steps the event loop gets to catch up."""
     if size > HUGE_BYTES:
         await asyncio.sleep(_BREATH_SECONDS)
-    return await asyncio.to_thread(work, *args, **kwargs)
+
+    def run() -> Result:
+        _thread.rested_at = time.thread_time()
+        return work(*args, **kwargs)
+
+    return await asyncio.to_thread(run)
+
+
+def give_way() -> None:
+    """For work that is aside: leaves the GIL to the event loop for as long as it was kept, up to a breath."""
+    if hasattr(_thread, "rested_at") and (worked := time.thread_time() - _thread.rested_at) > _STINT_SECONDS:
+        time.sleep(min(worked, _BREATH_SECONDS))
+        _thread.rested_at = time.thread_time()

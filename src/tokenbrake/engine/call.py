@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from tokenbrake.engine import refusals
 from tokenbrake.engine.admission import Admitted, admit
-from tokenbrake.engine.aside import LARGE_BYTES, aside
+from tokenbrake.engine.aside import HUGE_BYTES, LARGE_BYTES, aside
 from tokenbrake.engine.closing import Closing
 from tokenbrake.engine.commands import UNCHANGED, Cut, Proceed, Respond
 from tokenbrake.engine.flight import Flight
@@ -62,12 +63,12 @@ class Call:
         try:
             history = proposal.history
             is_short = admitted.answer.memo or len(history) <= _ENTRIES_FOLDED_INLINE
-            if is_short and history.new_bytes <= LARGE_BYTES:
+            if is_short and proposal.request.size <= LARGE_BYTES:
                 ruling = rule(proposal, admitted)
             else:
                 ruling = await aside(history.new_bytes, rule, proposal, admitted)
             note_ruling(closing, ruling)
-            command = None if ruling.refusal else self._forward(proposal, admitted, ruling, closing)
+            command = None if ruling.refusal else await self._forward(proposal, admitted, ruling, closing)
         except BaseException:
             services.ledger.release(proposal.caller.tenant, proposal.admission.call)
             services.outage.release(proposal.admission.call)
@@ -76,9 +77,10 @@ class Call:
         self._remember_for_outage(proposal, admitted, ruling.refusal)
         return command or await self._refuse(admitted, ruling, closing)
 
-    def _forward(self, proposal: Proposal, admitted: Admitted, ruling: Ruling, closing: Closing) -> Proceed:
+    async def _forward(self, proposal: Proposal, admitted: Admitted, ruling: Ruling, closing: Closing) -> Proceed:
         verdict, record = admitted.answer.verdict, closing.ticket.record
-        command, loop = rewrite(proposal, verdict, ruling.loop, closing.ticket)
+        size, edit = proposal.request.size, partial(rewrite, proposal, verdict, ruling.loop, closing.ticket)
+        command, loop = edit() if size <= HUGE_BYTES else await aside(size, edit)
         decision = harder(loop, decision_of(proposal, verdict))
         record.action, record.reason = decision.action, decision.reason
         closing.report.message = decision.message or closing.report.message

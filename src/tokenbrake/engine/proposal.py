@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tokenbrake.engine import offers
 from tokenbrake.engine.accounts import open_account
-from tokenbrake.engine.aside import LARGE_BYTES, aside
+from tokenbrake.engine.aside import LARGE_BYTES, aside, give_way
 from tokenbrake.engine.offers import Option
 from tokenbrake.engine.rules import Rules
 from tokenbrake.engine.services import Services
@@ -137,4 +137,4 @@ async def propose(services: Services, arrival: Arrival, body: bytes) -> Proposal
 def _read(arrival: Arrival, body: bytes, digests: DigestCache) -> tuple[Request, History]:
     wire_format, headers = arrival.route.format, arrival.headers
     request = wire_format.parse(headers[":path"], body, headers.get("content-encoding", ""))
-    return request, History(request, wire_format.name, digests)
+    return request, History(request, wire_format.name, digests, give_way)

@@ -15,6 +15,9 @@ _JWT_METADATA = "envoy.filters.http.jwt_authn"
 _BODY_MODES = {number: name for name, number in pb.ProcessingMode.BodySendMode.items()}
 _PHASES = [field.name for field in pb.ProcessingRequest.DESCRIPTOR.oneofs_by_name["request"].fields]
 _CONTINUE = {phase: pb.ProcessingResponse(**{phase: {}}).SerializeToString() for phase in _PHASES}
+_LENGTH_DELIMITED = 2
+# From the inside out: body, body_mutation, response, and the phase.
+_BODY_FIELDS = {"request_body": (1, 3, 1, 3), "response_body": (1, 3, 1, 4)}
 RESET = pb.ProcessingResponse(
     immediate_response={"status": {"code": 429}, "details": "tokenbrake_cut"}
 ).SerializeToString()
@@ -59,14 +62,28 @@ def _write(phase: str, command: Proceed) -> bytes:
         _set_headers(common.header_mutation, command.set_headers)
     if command.remove_headers:
         common.header_mutation.remove_headers.extend(command.remove_headers)
-    if command.body is not None:
-        common.body_mutation.body = command.body
     if command.reroute:
         common.clear_route_cache = True
     if command.unwatched:
         # The body modes that this leaves out are NONE.
         message.mode_override.response_header_mode = pb.ProcessingMode.SKIP
-    return message.SerializeToString()
+    data = message.SerializeToString()
+    if command.body is None:
+        return data
+    # Messages written back to back are read as one. Protobuf would copy the body three times, and keep the GIL.
+    return b"".join((data, _body_opening(phase, len(command.body)), command.body))
+
+
+def _body_opening(phase: str, size: int) -> bytes:
+    """What comes before the body in a message that holds nothing else: each enclosing field's tag and length."""
+    opening = b""
+    for number in _BODY_FIELDS[phase]:
+        opening = _varint(number << 3 | _LENGTH_DELIMITED) + _varint(len(opening) + size) + opening
+    return opening
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
 # Request headers get the same few replies again and again.

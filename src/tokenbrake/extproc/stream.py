@@ -68,7 +68,9 @@ class Stream:
         else:
             command = await self._dispatch(phase, message)
         if isinstance(command, Proceed):
-            await self._context.write(messages.write_proceed(phase, command))
+            write, size = messages.write_proceed, len(command.body or b"")
+            reply = write(phase, command) if size <= HUGE_BYTES else await aside(size, write, phase, command)
+            await self._context.write(reply)
             return not is_last
         if isinstance(command, Cut):
             await self._context.write(messages.write_proceed(phase, Proceed(body=command.body)))

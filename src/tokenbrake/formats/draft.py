@@ -1,6 +1,7 @@
 """A turn in the making. A history entry and a streamed reply are read into the same thing."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -146,9 +147,10 @@ class Draft:
         for pieces in (self._texts, self._asides, *(call.pieces for call in self._calls)):
             pieces[:] = ["".join(pieces)]
 
-    def turn(self) -> Turn:
+    def turn(self, left_out: Sequence[str] = ()) -> Turn:
         calls = tuple(ToolCall(call.name, call.arguments(), call.id) for call in self._calls if not call.by_provider)
         aside = "".join(self._asides + [call.name + call.arguments() for call in self._calls if call.by_provider])
         # A stream splits the model's text anywhere, so its pieces join without a seam.
         text = ("" if self.role == "assistant" else "\n").join(self._texts)
-        return Turn(self.role, text, calls, tuple(self._results), aside, self.media_tokens, self._media_digest)
+        results = tuple(self._results)
+        return Turn(self.role, text, calls, results, aside, self.media_tokens, self._media_digest, tuple(left_out))

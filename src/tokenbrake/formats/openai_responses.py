@@ -171,7 +171,8 @@ class ResponsesRequest(OpenAIRequest):
     def _read_settings(self, fields: Object) -> None:
         super()._read_settings(fields)
         # Codex declares its tools in the first item of the history.
-        self.has_tools = self.has_tools or any(type_of(item) == "additional_tools" for item in self.items[:1])
+        first = json.as_list(fields.get("input"))[:1]
+        self.has_tools = self.has_tools or any(type_of(item) == "additional_tools" for item in first)
         self.previous_response_id = identifier(fields.get("previous_response_id"))
         self.conversation_id = identifier(self._document.get("conversation", "id") or fields.get("conversation"))
         if "%" in self.path or "compact" in self.path.lower():
@@ -187,7 +188,7 @@ class ResponsesRequest(OpenAIRequest):
             draft.say(draft.flatten(item))
 
     def _write_history(self, history: list[Raw]) -> None:
-        if type(self._document.fields.get("input")) is str:
+        if type(self._document.fields.get("input")) in (str, Raw):
             history = [json.to_raw({"role": "user", "content": history[0]}), *history[1:]]
         super()._write_history(history)
 

@@ -19,6 +19,7 @@ from tokenbrake.wire import json
 from tokenbrake.wire.document import Document, Path, malformed, too_large
 from tokenbrake.wire.json import Object
 from tokenbrake.wire.limits import MAX_HISTORY_ITEMS, MAX_ID_CHARS
+from tokenbrake.wire.piecewise import Loader, Pause, no_pause
 
 MIN_THINKING_BUDGET = 1024
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction")
@@ -29,11 +30,9 @@ _LOW_DETAIL = re.compile(rb'"detail"\s*:\s*"low"')
 
 def identifier(value: Any) -> str:
     """A model name or an id from a request."""
-    if type(value) is not str:
-        return ""
-    if len(value) > MAX_ID_CHARS:
+    if type(value) in (str, Raw) and len(value) > MAX_ID_CHARS:
         raise malformed(f"a model name or an id is longer than {MAX_ID_CHARS:,} characters")
-    return value
+    return json.as_text(value)
 
 
 def is_on(flag: Any) -> bool:
@@ -87,6 +86,11 @@ class Request(ABC):
         self._read_settings(document.fields)
         self.output_cap = self._read_cap()
 
+    @property
+    def size(self) -> int:
+        """The bytes of the body, decompressed."""
+        return len(self._document.body)
+
     @cached_property
     def preamble(self) -> Sequence[Raw]:
         """Billed input outside the history: system prompt, tool schemas, response schema."""
@@ -132,27 +136,26 @@ class Request(ABC):
         """Tells apart requests that have the same history and still ask for different things."""
         return f"{self.field(('seed',))} {self.field(('temperature',))}"
 
-    def read(self, item: Raw) -> Turn:
-        draft = Draft("user")
+    def read(self, item: Raw, pause: Pause = no_pause) -> Turn:
+        draft, loader = Draft("user"), Loader(pause)
         try:
-            value = json.loads(item)
-            self._read_item(draft, value)
+            self._read_item(draft, loader.load(item))
             # A provider may read the other copy of a repeated key, so the estimate covers both.
-            draft.note(draft.flatten(json.shadowed(item, value)))
-            return draft.turn()
+            draft.note(draft.flatten(loader.shadowed))
+            return draft.turn(loader.left_out)
         except RecursionError:
             return Turn("user", bytes(item).decode(errors="replace"))
 
-    def read_preamble(self, part: Raw) -> Turn:
-        draft = Draft("system")
+    def read_preamble(self, part: Raw, pause: Pause = no_pause) -> Turn:
+        draft, loader = Draft("system"), Loader(pause)
         try:
-            ((key, value),) = json.loads(part).items()
+            ((key, value),) = loader.load(part).items()
             if key in _SYSTEM_KEYS:
                 self._read_system(draft, value)
             else:
                 draft.note(draft.data(value))
                 draft.media_tokens += unshown_tokens(value) if key == "tools" else self._schema_prompt_tokens
-            return draft.turn()
+            return draft.turn(loader.left_out)
         except RecursionError:
             return Turn("system", aside=bytes(part).decode(errors="replace"))
 

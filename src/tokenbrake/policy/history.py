@@ -1,11 +1,10 @@
 """A request's history, at the cost of what is new in it: entries seen before are hashed, never parsed again."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from typing import TypeAlias
 
-from msgspec import Raw
 from msgspec.msgpack import encode
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
@@ -13,6 +12,7 @@ from tokenbrake.formats.base import Request
 from tokenbrake.model import Turn
 from tokenbrake.policy.hashing import hash_text
 from tokenbrake.tokens import turn_tokens
+from tokenbrake.wire.piecewise import Pause, no_pause
 
 _TOKENS_PER_REQUEST = 3
 
@@ -44,8 +44,8 @@ class DigestCache:
 class History:
     """Built in two steps, so that a caller can move `digest` to a thread when `new_bytes` is large."""
 
-    def __init__(self, request: Request, format_name: str, cache: DigestCache) -> None:
-        self._request, self._cache = request, cache
+    def __init__(self, request: Request, format_name: str, cache: DigestCache, pause: Pause = no_pause) -> None:
+        self._request, self._cache, self._pause = request, cache, pause
         self._parts = [*request.preamble, *request.items]
         self._first_item = len(request.preamble)
         seed = xxh3_64_intdigest(format_name.encode(), cache.seed)
@@ -99,8 +99,8 @@ class History:
     def _read(self, at: int) -> Turn:
         if at in self._turns:
             return self._turns[at]
-        read: Callable[[Raw], Turn] = self._request.read if at >= self._first_item else self._request.read_preamble
-        turn = read(self._parts[at])
+        read = self._request.read if at >= self._first_item else self._request.read_preamble
+        turn = read(self._parts[at], self._pause)
         # The last step is read again for links and for loop detection; keeping more would only double the memory.
         if at >= len(self._parts) - 16:
             self._turns[at] = turn

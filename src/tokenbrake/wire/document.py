@@ -1,8 +1,9 @@
-"""A request body, split two levels deep in one pass and written back with the rest untouched."""
+"""A request body, split two levels deep and written back with the rest untouched."""
 
 import operator
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -12,22 +13,17 @@ from msgspec import Raw
 from tokenbrake.model import Refusal, RefusedError
 from tokenbrake.wire import json
 from tokenbrake.wire.compression import CorruptError, Decompressor, TooLargeError, UnknownEncodingError
-from tokenbrake.wire.json import Object
+from tokenbrake.wire.json import Key, Object
 from tokenbrake.wire.limits import MAX_BODY_BYTES, MAX_COMMAS, MAX_NESTING, MB
+from tokenbrake.wire.piecewise import is_long_text
 
 Path: TypeAlias = Sequence[str]
 
+# Past this size a second pass is worth it, to leave a huge prompt at the top level undecoded.
+_SPLIT_AT_ONCE_BYTES = 4 * MB
 
-class _Key(str):
-    """Hashed by identity, so that a dict keeps every copy of a repeated key."""
-
-    __slots__ = ()
-    __hash__ = object.__hash__
-
-
-_Value: TypeAlias = list[Raw] | dict[_Key, Raw] | str | int | float | bool | None
-_split = msgspec.json.Decoder(dict[_Key, _Value], dec_hook=operator.call).decode
-_split_top = msgspec.json.Decoder(dict[_Key, Raw], dec_hook=operator.call).decode
+_Value: TypeAlias = list[Raw] | dict[Key, Raw] | str | int | float | bool | None
+_split = msgspec.json.Decoder(dict[Key, _Value], dec_hook=operator.call).decode
 _split_value = msgspec.json.Decoder(_Value, dec_hook=operator.call).decode
 
 
@@ -57,21 +53,21 @@ def _plain_body(body: bytes, content_encoding: str) -> bytes:
     return body.removeprefix(json.BOM)
 
 
-def _split_fields(body: bytes) -> dict[_Key, Any]:
-    try:
-        return _split(body)
-    except msgspec.ValidationError:
-        return {key: _split_or_keep(value) for key, value in _split_top(body).items()}
+def _split_fields(body: bytes) -> dict[Key, Any]:
+    if len(body) <= _SPLIT_AT_ONCE_BYTES:
+        with suppress(msgspec.ValidationError):
+            return _split(body)
+    return {key: _split_or_keep(value) for key, value in json.pairs(body).items()}
 
 
 def _split_or_keep(value: Raw) -> Any:
     try:
-        return _split_value(value)
+        return value if is_long_text(value) else _split_value(value)
     except msgspec.ValidationError:  # a number too large for Python
         return value
 
 
-def _without_repeats(pairs: dict[_Key, Any]) -> Object:
+def _without_repeats(pairs: dict[Key, Any]) -> Object:
     """Parsers disagree on which copy of a key counts, so copies must be equal."""
     fields: Object = {}
     for key, value in pairs.items():
@@ -91,7 +87,7 @@ def _other_case(name: str) -> str:
 
 
 class Document:
-    """`fields` holds the top level. Arrays and objects in it hold unparsed values."""
+    """`fields` holds the top level. Arrays and objects in it hold unparsed values, and a long text may be one."""
 
     edited = False
     _masked = False
@@ -108,7 +104,7 @@ class Document:
         except ValueError as error:
             raise malformed(f"the body is not valid JSON in UTF-8 ({error})") from None
 
-    def _split(self) -> dict[_Key, Any]:
+    def _split(self) -> dict[Key, Any]:
         try:
             return _split_fields(self.body)
         except msgspec.DecodeError:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import operator
 import re
 from typing import Any, TypeAlias
 
@@ -27,8 +28,17 @@ _ESCAPES = re.compile(
     rb"\\(?:\\|ud(?!bf[cd])[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|u(d[89a-f][0-9a-f]{2}))", re.IGNORECASE
 )
 
+
+class Key(str):
+    """Hashed by identity, so that a dict keeps every copy of a repeated key."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+
 encode = msgspec.json.Encoder().encode
 ANY = msgspec.json.Decoder()
+pairs = msgspec.json.Decoder(dict[Key, Raw], dec_hook=operator.call).decode
 _sorted = msgspec.json.Encoder(order="sorted").encode
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 _elements = msgspec.json.Decoder(list[Raw]).decode
@@ -100,9 +110,9 @@ def shadowed(data: Raw, value: Any) -> list[Any]:
         return []
     lost: list[Any] = []
 
-    def keep_last(pairs: list[tuple[str, Any]]) -> Object:
-        kept = dict(pairs)
-        lost.extend(member for key, member in pairs if member is not kept[key])
+    def keep_last(written: list[tuple[str, Any]]) -> Object:
+        kept = dict(written)
+        lost.extend(member for key, member in written if member is not kept[key])
         return kept
 
     json.loads(_as_text(text), object_pairs_hook=keep_last, parse_int=_integer)

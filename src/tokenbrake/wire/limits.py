@@ -26,4 +26,4 @@ EXCERPT_BYTES = 128 * KB
 MAX_DECODED_REPLY_BYTES = 256 * MB
 
 MAX_TURN_CHARS = 1_000_000
-"""The text of one reply that is kept for loop detection."""
+"""The text of one reply that is kept for loop detection. A longer text in a request is abridged for it."""
