@@ -29,15 +29,19 @@ def dialogue(count):
     return chat(*({"role": roles[n % 2], "content": text(SIZE // count)} for n in range(count)))
 
 
-def huge_text():
+def huge_text(size=SIZE):
     # An emoji makes Python keep the whole text at four bytes a character.
-    return f"{text(SIZE)} 🙂\n"
+    return f"{text(size)} 🙂\n"
 
 
 def tool_result():
     asked = {"id": "call_1", "type": "function", "function": {"name": "read_file", "arguments": "{}"}}
     result = {"role": "tool", "tool_call_id": "call_1", "content": huge_text()}
     return chat({"role": "user", "content": text(200)}, {"role": "assistant", "tool_calls": [asked]}, result)
+
+
+def parts(count):
+    return chat({"role": "user", "content": [{"type": "text", "text": huge_text(SIZE // count)} for _ in range(count)]})
 
 
 def image():
@@ -47,6 +51,7 @@ def image():
 
 SHAPES = {
     "one message": lambda: chat({"role": "user", "content": huge_text()}),
+    "one message in 100 parts": lambda: parts(100),
     "one tool result": tool_result,
     "one image": image,
     "the Responses API's input": lambda: ("responses", {"input": huge_text()}),

@@ -55,12 +55,12 @@ class Loader:
     def _load_members(self, data: Raw, depth: int) -> Any:
         """Empty or None for a value that is better decoded at once."""
         is_object = memoryview(data)[0] == ord("{")
-        members = _keyed(data) if is_object else list(enumerate(json.elements(data)))
+        members: list[Any] = _keyed(data) if is_object else json.elements(data)
         self._pause()
         if len(members) > len(data) // _LEAST_BYTES_PER_MEMBER:
             return None
         kept: dict[str | int, Any] = {}
-        for key, member in members:
+        for key, member in members if is_object else enumerate(members):
             if key in kept:
                 self.shadowed.append(kept[key])
             kept[key] = self.load(member, depth)
