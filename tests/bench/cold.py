@@ -60,7 +60,7 @@ SHAPES = {
 }
 
 
-async def measure(url, path, fields):
+async def measure(url, action, path, fields):
     """The seconds that the request took, and the p99 lag in ms before it and during it."""
     arrivals, body = [], json.dumps({"model": "gpt-4o", **fields}).encode()
 
@@ -78,7 +78,7 @@ async def measure(url, path, fields):
         started = time.perf_counter()
         reply = await asyncio.to_thread(call, f"{url}/nowhere/v1/{path}", body)
         ended = time.perf_counter()
-        assert (reply.status, reply.headers.get("x-tokenbrake-action", "allow")) == (418, "allow"), reply
+        assert (reply.status, reply.headers.get("x-tokenbrake-action")) == (418, action), reply
         await asyncio.sleep(0.5)
         assert all(listener.cancel() for listener in listeners)
     windows = ((started - 2, started), (started, ended + 0.5))
@@ -92,11 +92,11 @@ def add_dead_end(config):
     routes.insert(0, {"match": {"prefix": "/nowhere/"}, "direct_response": {"status": 418}})
 
 
-def report(label, gateway, request):
+def report(label, gateway, request, action="allow"):
     first, later = [], []
     for _ in range(WORKERS):
         with contenders.provider() as provider, gateway(provider, edit_envoy=add_dead_end) as running:
-            runs = [uvloop.run(measure(running.url, *request())) for _ in range(REQUESTS)]
+            runs = [uvloop.run(measure(running.url, action, *request())) for _ in range(REQUESTS)]
         first += runs[:1]
         later += runs[1:]
     seconds, quiet, _ = map(statistics.median, zip(*first, *later, strict=True))
@@ -107,7 +107,7 @@ def report(label, gateway, request):
 
 def cold_request():
     gc.disable()
-    report("10 MB through the no-op", partial(contenders.envoy, with_processor=True), SHAPES["one message"])
+    report("10 MB through the no-op", partial(contenders.envoy, with_processor=True), SHAPES["one message"], None)
     for name, request in SHAPES.items():
         report(f"10 MB as {name}", contenders.tokenbrake, request)
     gc.enable()

@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 
 LARGE_BYTES = 1 << 20
 """Past this size, parsing takes milliseconds."""
-HUGE_BYTES = 4 << 20
+_HUGE_BYTES = 4 << 20
 """Past this size, so does a mere copy."""
 
 _BREATH_SECONDS = 0.02
@@ -24,7 +24,7 @@ async def aside(
     size: int, work: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
     """Copying and parsing hold the GIL even in a thread, so between such steps the event loop gets to catch up."""
-    if size > HUGE_BYTES:
+    if size > _HUGE_BYTES:
         await asyncio.sleep(_BREATH_SECONDS)
 
     def run() -> Result:
@@ -32,6 +32,13 @@ async def aside(
         return work(*args, **kwargs)
 
     return await asyncio.to_thread(run)
+
+
+async def aside_if_huge(
+    size: int, work: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """For work that only copies its input."""
+    return await aside(size, work, *args, **kwargs) if size > _HUGE_BYTES else work(*args, **kwargs)
 
 
 def give_way() -> None:

@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 
 from tokenbrake.engine import refusals
 from tokenbrake.engine.admission import Admitted, admit
-from tokenbrake.engine.aside import HUGE_BYTES, LARGE_BYTES, aside
+from tokenbrake.engine.aside import LARGE_BYTES, aside, aside_if_huge
 from tokenbrake.engine.closing import Closing
 from tokenbrake.engine.commands import UNCHANGED, Cut, Proceed, Respond
 from tokenbrake.engine.flight import Flight
@@ -79,8 +78,8 @@ class Call:
 
     async def _forward(self, proposal: Proposal, admitted: Admitted, ruling: Ruling, closing: Closing) -> Proceed:
         verdict, record = admitted.answer.verdict, closing.ticket.record
-        size, edit = proposal.request.size, partial(rewrite, proposal, verdict, ruling.loop, closing.ticket)
-        command, loop = edit() if size <= HUGE_BYTES else await aside(size, edit)
+        size = proposal.request.size
+        command, loop = await aside_if_huge(size, rewrite, proposal, verdict, ruling.loop, closing.ticket)
         decision = harder(loop, decision_of(proposal, verdict))
         record.action, record.reason = decision.action, decision.reason
         closing.report.message = decision.message or closing.report.message

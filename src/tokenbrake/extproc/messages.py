@@ -16,8 +16,11 @@ _BODY_MODES = {number: name for name, number in pb.ProcessingMode.BodySendMode.i
 _PHASES = [field.name for field in pb.ProcessingRequest.DESCRIPTOR.oneofs_by_name["request"].fields]
 _CONTINUE = {phase: pb.ProcessingResponse(**{phase: {}}).SerializeToString() for phase in _PHASES}
 _LENGTH_DELIMITED = 2
-# From the inside out: body, body_mutation, response, and the phase.
-_BODY_FIELDS = {"request_body": (1, 3, 1, 3), "response_body": (1, 3, 1, 4)}
+_BODY_FIELDS = (
+    pb.BodyMutation.BODY_FIELD_NUMBER,
+    pb.CommonResponse.BODY_MUTATION_FIELD_NUMBER,
+    pb.BodyResponse.RESPONSE_FIELD_NUMBER,
+)
 RESET = pb.ProcessingResponse(
     immediate_response={"status": {"code": 429}, "details": "tokenbrake_cut"}
 ).SerializeToString()
@@ -77,7 +80,7 @@ def _write(phase: str, command: Proceed) -> bytes:
 def _body_opening(phase: str, size: int) -> bytes:
     """What comes before the body in a message that holds nothing else: each enclosing field's tag and length."""
     opening = b""
-    for number in _BODY_FIELDS[phase]:
+    for number in (*_BODY_FIELDS, pb.ProcessingResponse.DESCRIPTOR.fields_by_name[phase].number):
         opening = _varint(number << 3 | _LENGTH_DELIMITED) + _varint(len(opening) + size) + opening
     return opening
 

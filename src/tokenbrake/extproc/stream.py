@@ -5,7 +5,7 @@ import asyncio
 import grpc
 import structlog
 
-from tokenbrake.engine.aside import HUGE_BYTES, aside
+from tokenbrake.engine.aside import aside_if_huge
 from tokenbrake.engine.commands import UNCHANGED, Cut, Exchange, Proceed, Respond
 from tokenbrake.engine.gate import PASSING, open_exchange
 from tokenbrake.engine.services import Services
@@ -56,8 +56,7 @@ class Stream:
         if not isinstance(data, bytes):
             return False
 
-        parse = ProcessingRequest.FromString
-        message = parse(data) if len(data) <= HUGE_BYTES else await aside(len(data), parse, data)
+        message = await aside_if_huge(len(data), ProcessingRequest.FromString, data)
         del data
         phase, is_last = message.WhichOneof("request") or "", False
         command: Proceed | Respond | Cut
@@ -68,8 +67,7 @@ class Stream:
         else:
             command = await self._dispatch(phase, message)
         if isinstance(command, Proceed):
-            write, size = messages.write_proceed, len(command.body or b"")
-            reply = write(phase, command) if size <= HUGE_BYTES else await aside(size, write, phase, command)
+            reply = await aside_if_huge(len(command.body or b""), messages.write_proceed, phase, command)
             await self._context.write(reply)
             return not is_last
         if isinstance(command, Cut):

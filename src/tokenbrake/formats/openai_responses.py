@@ -171,8 +171,7 @@ class ResponsesRequest(OpenAIRequest):
     def _read_settings(self, fields: Object) -> None:
         super()._read_settings(fields)
         # Codex declares its tools in the first item of the history.
-        first = json.as_list(fields.get("input"))[:1]
-        self.has_tools = self.has_tools or any(type_of(item) == "additional_tools" for item in first)
+        self.has_tools = self.has_tools or any(type_of(item) == "additional_tools" for item in self.items[:1])
         self.previous_response_id = identifier(fields.get("previous_response_id"))
         self.conversation_id = identifier(self._document.get("conversation", "id") or fields.get("conversation"))
         if "%" in self.path or "compact" in self.path.lower():

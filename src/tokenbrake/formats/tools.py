@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tokenbrake.wire import json
+from tokenbrake.wire.piecewise import is_long_text
 
 _DECLARED_BY_THE_CLIENT = ("", "function", "custom", "namespace")
 _BUILT_IN_TOOL_TOKENS = 800
@@ -22,7 +23,9 @@ _decode_type = msgspec.json.Decoder(_Typed).decode
 def type_of(entry: Any) -> str:
     """The `type` of a tool, a content block or a history item."""
     try:
-        return _decode_type(entry if type(entry) is Raw else json.encode(entry)).type
+        data = entry if type(entry) is Raw else json.to_raw(entry)
+        # The decoder would read all of a text before it found it to be no object.
+        return "" if is_long_text(data) else _decode_type(data).type
     except json.UNREADABLE:
         return ""
 
